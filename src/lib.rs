@@ -1,0 +1,1 @@
+//! Runs DataFusion's sorts on the GPU.
