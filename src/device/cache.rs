@@ -1,0 +1,72 @@
+//! Compiled kernels on disk. A missing, damaged or unwritable cache costs only a compile.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+/// One entry: a checksum, then the binary.
+pub(super) struct CacheEntry {
+    folder: PathBuf,
+    name: blake3::Hash,
+}
+
+impl CacheEntry {
+    /// The entry in the user's cache folder, if they have one.
+    pub fn new(name: blake3::Hash) -> Option<Self> {
+        Some(Self {
+            folder: dirs::cache_dir()?.join("datafusion-gpu-sort"),
+            name,
+        })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(self.name.to_string())
+    }
+
+    fn checksum(&self, binary: &[u8]) -> [u8; 32] {
+        blake3::keyed_hash(self.name.as_bytes(), binary).into()
+    }
+
+    pub fn read(&self) -> Option<Vec<u8>> {
+        let file = std::fs::read(self.path()).ok()?;
+        let (checksum, binary) = file.split_first_chunk()?;
+        (self.checksum(binary) == *checksum).then(|| binary.to_vec())
+    }
+
+    /// The file appears whole or not at all, so processes can race to write it.
+    pub fn write(&self, binary: &[u8]) -> io::Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(&self.checksum(binary))?;
+        file.write_all(binary)?;
+        file.persist(self.path())?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_entry_reads_as_missing_and_can_be_replaced() {
+        let home = tempfile::tempdir().unwrap();
+        let entry = CacheEntry {
+            folder: home.path().join("cache"),
+            name: blake3::hash(b"name"),
+        };
+        assert_eq!(entry.read(), None);
+        entry.write(b"binary").unwrap();
+        let whole = std::fs::read(entry.path()).unwrap();
+        for damaged in [&whole[..0], &whole[..whole.len() - 1], &whole[1..]] {
+            std::fs::write(entry.path(), damaged).unwrap();
+            assert_eq!(entry.read(), None);
+        }
+        entry.write(b"binary").unwrap();
+        assert_eq!(entry.read().unwrap(), b"binary");
+    }
+}

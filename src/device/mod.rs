@@ -1,0 +1,42 @@
+//! AMD and NVIDIA cards behind one interface: buffers, streams, events and kernels that are
+//! compiled at run time. Every driver call lives here, and no code above knows the vendor.
+//!
+//! ```no_run
+//! use datafusion_gpu_sort::device::{Device, DeviceSelector};
+//!
+//! let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
+//! let buffer = stream.upload(&[3u32, 1, 2])?;
+//! assert_eq!(stream.download(&buffer)?, [3, 1, 2]);
+//! # Ok::<(), datafusion_gpu_sort::Error>(())
+//! ```
+
+mod buffer;
+mod cache;
+pub(crate) mod compiler;
+mod context;
+mod cuda;
+mod discovery;
+mod driver;
+mod event;
+mod exit;
+mod hip;
+mod library;
+mod meter;
+mod module;
+mod pool;
+mod program;
+mod selector;
+mod staging;
+mod stream;
+
+pub use buffer::{DeviceBuffer, DevicePtr};
+pub use context::Device;
+pub use discovery::{DeviceInfo, Target, devices};
+pub use event::Event;
+pub use exit::guard_exit;
+pub use meter::MemoryMeter;
+pub use module::{Grid, Kernel, KernelArg, Module};
+pub use program::Program;
+pub use selector::{DeviceId, DeviceSelector, Vendor};
+pub(crate) use staging::{SLOT_BYTES, Slot, StagingRing};
+pub use stream::Stream;

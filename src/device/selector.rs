@@ -1,0 +1,131 @@
+//! The names by which users choose cards.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Error;
+
+/// The maker of a card, by the name of its driver.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Vendor {
+    /// AMD, through HIP.
+    Hip,
+    /// NVIDIA, through CUDA.
+    Cuda,
+}
+
+impl Vendor {
+    /// In the order that `auto` tries them.
+    pub(super) const ALL: [Self; 2] = [Self::Hip, Self::Cuda];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Hip => "hip",
+            Self::Cuda => "cuda",
+        }
+    }
+}
+
+/// One card, written `hip:0` or `cuda:1`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DeviceId {
+    /// Whose driver runs the card.
+    pub vendor: Vendor,
+    /// The card's number in that driver.
+    pub ordinal: u16,
+}
+
+impl DeviceId {
+    fn parse(text: &str) -> Option<Self> {
+        let (name, ordinal) = text.trim().split_once(':')?;
+        let vendor = Vendor::ALL
+            .into_iter()
+            .find(|vendor| name.eq_ignore_ascii_case(vendor.name()))?;
+        Some(Self {
+            vendor,
+            ordinal: ordinal.parse().ok()?,
+        })
+    }
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.vendor.name(), self.ordinal)
+    }
+}
+
+/// Which cards to use: `auto`, or a list such as `hip:0,hip:1`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum DeviceSelector {
+    /// The discrete cards that the installed compiler knows, AMD before NVIDIA.
+    #[default]
+    Auto,
+    /// These cards.
+    Listed(Vec<DeviceId>),
+}
+
+impl FromStr for DeviceSelector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.trim().eq_ignore_ascii_case("auto") {
+            return Ok(Self::Auto);
+        }
+        let mut ids = Vec::new();
+        for part in text.split(',') {
+            let id = DeviceId::parse(part).ok_or_else(|| {
+                Error::InvalidArgument(format!(
+                    "'{text}' names no device: use 'auto', 'hip:N', 'cuda:N' or a list such as 'hip:0,hip:1'"
+                ))
+            })?;
+            if !ids.contains(&id) {
+                ids.push(id);
+            }
+        }
+        Ok(Self::Listed(ids))
+    }
+}
+
+impl fmt::Display for DeviceSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Listed(ids) => {
+                let names: Vec<_> = ids.iter().map(DeviceId::to_string).collect();
+                f.write_str(&names.join(","))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_are_read_as_people_type_them() {
+        for (typed, meant) in [
+            (" AUTO ", "auto"),
+            ("CUDA:1", "cuda:1"),
+            ("hip:0, hip:2,hip:0", "hip:0,hip:2"),
+        ] {
+            assert_eq!(typed.parse::<DeviceSelector>().unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn a_bad_selector_is_refused_with_the_forms_taken() {
+        for typed in [
+            "",
+            "gpu",
+            "hip",
+            "hip:-1",
+            "metal:0",
+            "hip:0,",
+            "auto,hip:0",
+        ] {
+            let message = typed.parse::<DeviceSelector>().unwrap_err().to_string();
+            assert!(message.contains("'cuda:N'"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use std::sync::Arc;
+
+use arrow::error::ArrowError;
+
+/// The result of any call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no card to use. The text says what to install or change.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The GPU does not take this job.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The caller asked for something that has no meaning.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// A buffer or an event was used with a stream of another device.
+    #[error("a value that belongs to {owner} was used on {user}")]
+    WrongDevice {
+        /// The device that holds the value.
+        owner: crate::device::DeviceId,
+        /// The device of the stream.
+        user: crate::device::DeviceId,
+    },
+    /// A kernel did not compile. The text is the compiler's.
+    #[error("a kernel did not compile:\n{0}")]
+    Compile(String),
+    /// The driver refused a call.
+    #[error("{call} failed: {message}")]
+    Driver {
+        /// The driver's function.
+        call: &'static str,
+        /// The driver's description of the fault.
+        message: String,
+    },
+    /// The card, or the limit set on it, has no room.
+    #[error("out of device memory: {0}")]
+    DeviceMemory(String),
+    /// The host, or the limit set on it, has no room.
+    #[error("out of host memory: {0}")]
+    HostMemory(String),
+    /// Arrow could not build an array.
+    #[error(transparent)]
+    Arrow(Arc<ArrowError>),
+    /// A fault in this crate.
+    #[error("internal error in the GPU sort: {0}")]
+    Internal(String),
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::Arrow(Arc::new(error))
+    }
+}
