@@ -1,0 +1,106 @@
+//! Streams and events.
+
+use super::{Out, Status, answer, call};
+use crate::error::Error;
+use crate::streams::{Event, Handle, Work};
+
+const DISABLE_TIMING: u32 = 2;
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamCreateWithFlags(stream: Out<Handle>, _flags: u32) -> Status {
+    answer(stream, |machine| {
+        let card = machine.current_card()?;
+        Ok(machine.streams.create_stream(card))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamDestroy(stream: Handle) -> Status {
+    call(|machine| {
+        let card = machine.streams.card_of(stream)?;
+        machine.streams.destroy_stream(stream, &machine.memory);
+        machine.alive(card).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamSynchronize(stream: Handle) -> Status {
+    call(|machine| {
+        machine.alive(machine.streams.card_of(stream)?)?;
+        machine.streams.finish(stream, &machine.memory);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Status {
+    call(|machine| {
+        machine.card_for_work(stream)?;
+        if let Some(mark) = machine.streams.event(event)?.mark.clone() {
+            machine.streams.push(stream, Work::Await(mark));
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventCreateWithFlags(event: Out<Handle>, flags: u32) -> Status {
+    answer(event, |machine| {
+        let card = machine.current_card()?;
+        Ok(machine
+            .streams
+            .create_event(card, flags & DISABLE_TIMING == 0))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventDestroy(event: Handle) -> Status {
+    call(|machine| {
+        let card = machine.streams.event(event)?.card;
+        machine.streams.destroy_event(event);
+        machine.alive(card).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventRecord(event: Handle, stream: Handle) -> Status {
+    call(|machine| {
+        machine.card_for_work(stream)?;
+        machine.on_current_card("event", machine.streams.event(event)?.card)?;
+        machine.streams.record(event, stream);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventSynchronize(event: Handle) -> Status {
+    call(|machine| {
+        let event = machine.streams.event(event)?;
+        machine.alive(event.card)?;
+        if let Some(mark) = event.mark.clone() {
+            machine.streams.run_to(&mark, &machine.memory);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, stop: Handle) -> Status {
+    answer(milliseconds, |machine| {
+        let time = |event| {
+            let Event {
+                card,
+                timed: true,
+                mark: Some(mark),
+            } = machine.streams.event(event)?
+            else {
+                return Err(
+                    Error::InvalidHandle.because("the event has no timing, or was never recorded")
+                );
+            };
+            machine.alive(*card)?;
+            mark.reached.get().copied().ok_or(Error::NotReady)
+        };
+        Ok(time(stop)?.duration_since(time(start)?).as_secs_f32() * 1000.0)
+    })
+}
