@@ -17,6 +17,8 @@ struct Services {
     void (*meet)(Meeting meeting, Word word);
     void (*poll)();
     void (*declare_shared)(const void* start, size_t bytes);
+    bool (*may_access)(size_t start, size_t bytes);
+    void (*refuse_access)(size_t address);
 };
 
 struct Context {
@@ -52,15 +54,15 @@ template <class T> static inline T shuffle(T value, unsigned from_lane) {
     return value;
 }
 
+static void (*lane_actions[64])();
+static unsigned lane_action_count;
+
 // Follows each shared variable. Outside a function it is built while the module loads, when no block
 // runs, and so leaves its action for the start of each lane.
 struct Shared {
-    static inline void (*outside_functions[64])();
-    static inline unsigned outside_count;
-
     explicit Shared(void (*action)()) {
         if (context.services) action();
-        else outside_functions[outside_count++] = action;
+        else lane_actions[lane_action_count++] = action;
     }
 };
 
@@ -95,7 +97,7 @@ template <auto kernel> constexpr Descriptor describe(bool uses_volatile, unsigne
     using Arguments = decltype(record_for(kernel));
     auto pack = [](void* const* parameters, void* record) { static_cast<Arguments*>(record)->pack(parameters); };
     auto run = [](const void* record) {
-        for (unsigned i = 0; i < Shared::outside_count; ++i) Shared::outside_functions[i]();
+        for (unsigned i = 0; i < lane_action_count; ++i) lane_actions[i]();
         static_cast<const Arguments*>(record)->template call<kernel>();
     };
     return {pack, run, sizeof(Arguments), max_threads, uses_volatile};

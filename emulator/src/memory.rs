@@ -1,6 +1,7 @@
 //! Device memory and pinned host memory.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use crate::error::{Error, Result, fatal};
@@ -12,6 +13,15 @@ const ALIGNMENT: usize = 256;
 pub enum Place {
     Card(usize),
     Pinned,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Card(card) => write!(formatter, "card {card}"),
+            Self::Pinned => write!(formatter, "pinned memory"),
+        }
+    }
 }
 
 pub struct Allocation {

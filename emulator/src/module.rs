@@ -83,10 +83,10 @@ impl Module {
             .symbol(&format!("emulator_kernel_{name}"))?
             .cast::<Descriptor>();
         let context = self.symbol("emulator_context")?.cast::<Context>() as usize;
-        // SAFETY: the compiler gave the constant this type, and the library is never unloaded.
         Ok(Kernel {
             name,
             card: self.card,
+            // SAFETY: the compiler gave the constant this type, and the library is never unloaded.
             descriptor: unsafe { &*descriptor },
             context,
         })

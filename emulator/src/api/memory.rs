@@ -123,9 +123,9 @@ unsafe extern "C" fn hipMemcpyAsync(
         }
         // As in HIP, the call is done with pageable memory when it returns.
         let work = match source {
-            // SAFETY: the caller's source holds `bytes` bytes.
             None => Work::Upload {
                 to,
+                // SAFETY: the caller's source holds `bytes` bytes.
                 staged: unsafe { std::slice::from_raw_parts(from as _, bytes) }.to_vec(),
             },
             Some(_) => Work::Copy {

@@ -11,7 +11,11 @@ use crate::scratch::Scratch;
 use crate::settings::SETTINGS;
 use crate::{arch, module};
 
-const HEADERS: [(&str, &str); 2] = [
+const HEADERS: [(&str, &str); 3] = [
+    (
+        ".emulator/sanitizer.h",
+        include_str!("../../include/sanitizer.h"),
+    ),
     (
         ".emulator/runtime.h",
         include_str!("../../include/runtime.h"),
@@ -24,12 +28,13 @@ const HEADERS: [(&str, &str); 2] = [
 
 const PREPROCESS: &str =
     "-E -x c++ -nostdinc -I. -include .emulator/builtins.h -o .emulator/expanded.ii";
-// -O1 compiles in half the time of -O2, and switching lanes costs more than what it leaves undone.
+// -O1, because tests wait for the compiler, and most of a kernel's time goes to switching lanes.
 const BUILD: &str = "-O1 -march=x86-64-v2 -pipe -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
     -fno-threadsafe-statics -fno-asynchronous-unwind-tables -fno-stack-protector -fmax-errors=10 \
     -Werror=return-type -shared -nostdlib -Wl,-z,defs,-Bsymbolic -o .emulator/module.so .emulator/rewritten.ii \
     -lm -lc -lgcc";
-const SANITIZE: &str = "-fsanitize=undefined -fno-sanitize-recover=all -lubsan";
+const SANITIZE: &str = "-include .emulator/sanitizer.h -fsanitize=kernel-address,undefined \
+    -fno-sanitize-recover=undefined --param=asan-globals=1 -lubsan";
 
 pub struct Source {
     pub name: String,
@@ -82,6 +87,7 @@ pub fn compile(source: &Source, options: &[String]) -> io::Result<Vec<u8>> {
             .current_dir(scratch.path())
             .arg(&standard)
             .args(arguments.split_whitespace());
+        command.args(SANITIZE.split_whitespace().filter(|_| SETTINGS.sanitize));
         command
     };
     run(compiler(PREPROCESS)
@@ -95,7 +101,7 @@ pub fn compile(source: &Source, options: &[String]) -> io::Result<Vec<u8>> {
         .arg(".program"))?;
     let expanded = std::fs::read_to_string(scratch.path().join(".emulator/expanded.ii"))?;
     scratch.write(".emulator/rewritten.ii", rewrite::rewrite(&expanded))?;
-    run(compiler(BUILD).args(SANITIZE.split_whitespace().filter(|_| SETTINGS.sanitize)))?;
+    run(&mut compiler(BUILD))?;
     Ok(module::code_object(
         arch,
         &std::fs::read(scratch.path().join(".emulator/module.so"))?,

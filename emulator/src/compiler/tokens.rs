@@ -1,6 +1,5 @@
 //! Just enough of a C++ lexer to find declarations in preprocessed source.
 
-#[derive(Clone)]
 pub struct Token<'a> {
     /// The white space and directives before the token, which keep line numbers right.
     pub gap: &'a str,
@@ -29,20 +28,22 @@ pub fn tokenize(mut source: &str) -> Vec<Token<'_>> {
 
 fn token_length(source: &str, first: char) -> Option<usize> {
     match first {
-        '"' | '\'' => {
-            let mut escaped = false;
-            let closes = |next| {
-                !std::mem::replace(&mut escaped, false) && {
-                    escaped = next == '\\';
-                    next == first
-                }
-            };
-            source[1..].find(closes).map(|end| end + 2)
-        }
+        '"' | '\'' => quoted_length(source, first),
         '0'..='9' => source.find(|next| !is_word(next) && next != '\''),
         _ if is_word(first) => source.find(|next| !is_word(next)),
         _ if source.starts_with("<<") => Some(2),
         _ => Some(first.len_utf8()),
+    }
+}
+
+fn quoted_length(source: &str, quote: char) -> Option<usize> {
+    let mut characters = source.char_indices().skip(1);
+    loop {
+        match characters.next()? {
+            (_, '\\') => _ = characters.next(),
+            (index, character) if character == quote => return Some(index + 1),
+            _ => {}
+        }
     }
 }
 

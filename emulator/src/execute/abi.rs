@@ -35,6 +35,8 @@ pub struct Services {
     pub meet: extern "C" fn(meeting: u32, word: u64),
     pub poll: extern "C" fn(),
     pub declare_shared: extern "C" fn(start: usize, bytes: usize),
+    pub may_access: extern "C" fn(start: usize, bytes: usize) -> bool,
+    pub refuse_access: extern "C" fn(address: usize) -> !,
 }
 
 /// Each kind of meeting is one bit. The others are meetings of a wave.

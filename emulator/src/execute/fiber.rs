@@ -6,7 +6,7 @@ use std::cell::Cell;
 use crate::error::fatal;
 use crate::mapping::Mapping;
 
-const STACK_BYTES: usize = 128 << 10;
+pub const STACK_BYTES: usize = 128 << 10;
 const SAVED_REGISTERS: usize = 6;
 
 /// Where a suspended fiber goes on: its stack pointer.

@@ -1,6 +1,7 @@
 //! A launch that has passed the limits, with its own copy of the arguments.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use crate::arch::SHARED_BYTES;
 use crate::error::{Error, Result};
@@ -85,6 +86,11 @@ impl Launch {
             shared_bytes,
             record,
         })
+    }
+
+    pub fn record_addresses(&self) -> Range<usize> {
+        let start = self.record().addr();
+        start..start + self.kernel.descriptor.record_bytes
     }
 
     pub fn record(&self) -> *const c_void {

@@ -4,6 +4,7 @@
 //! that its blocks may be waiting for one another, several are resident and take turns.
 
 mod abi;
+mod access;
 mod block;
 mod fiber;
 mod launch;
@@ -31,7 +32,7 @@ use crate::mapping::Mapping;
 use crate::memory::Memory;
 use crate::settings::SETTINGS;
 
-const POLLS_BETWEEN_PAUSES: u32 = 256;
+const POLLS_BETWEEN_PAUSES: u64 = 256;
 /// With no barrier passed and no block finished in between.
 const PAUSES_UNTIL_HUNG: u32 = 1 << 18;
 
@@ -39,6 +40,8 @@ static SERVICES: Services = Services {
     meet: wave::meet,
     poll: wave::poll,
     declare_shared: shared::declare_shared,
+    may_access: access::may_access,
+    refuse_access: access::refuse_access,
 };
 static RUNNING: AtomicPtr<Running> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -64,7 +67,6 @@ impl Default for Executor {
 
 impl Executor {
     pub fn run(&mut self, launch: &Launch, memory: &Memory) {
-        signals::install();
         let running = Running {
             executor: self,
             random: &self.random,
@@ -72,15 +74,13 @@ impl Executor {
             memory,
             // SAFETY: this is the context of a module that stays loaded, and the machine's lock guards it.
             context: unsafe { &*(launch.kernel.context as *const Context) },
-            // SAFETY: no preconditions.
-            thread: unsafe { libc::pthread_self() },
             scheduler: Cell::default(),
             wave: Cell::default(),
             shared: RefCell::default(),
             polls: Cell::new(0),
         };
         RUNNING.store(std::ptr::from_ref(&running).cast_mut().cast(), Relaxed);
-        running.run_grid();
+        signals::catching(|| running.run_grid());
         RUNNING.store(std::ptr::null_mut(), Relaxed);
     }
 }
@@ -92,7 +92,6 @@ struct Running<'a> {
     launch: &'a Launch,
     memory: &'a Memory,
     context: &'a Context,
-    thread: libc::pthread_t,
     scheduler: Cell<Resume>,
     wave: Cell<*const Wave>,
     shared: RefCell<SharedMemory>,
@@ -104,16 +103,6 @@ impl Running<'_> {
     fn current() -> &'static Running<'static> {
         // SAFETY: lanes run only inside `Executor::run`, which sets the pointer.
         unsafe { &*RUNNING.load(Relaxed) }
-    }
-
-    fn on_this_thread() -> Option<&'static Running<'static>> {
-        // SAFETY: the pointer is null or points into the stack of a thread that ran a launch just now.
-        unsafe {
-            RUNNING
-                .load(Relaxed)
-                .as_ref()
-                .filter(|running| running.thread == libc::pthread_self())
-        }
     }
 
     /// For code that a lane calls.
@@ -197,7 +186,7 @@ impl Running<'_> {
     fn pause_is_due(&self) -> bool {
         self.polls
             .replace(self.polls.get() + 1)
-            .is_multiple_of(POLLS_BETWEEN_PAUSES.into())
+            .is_multiple_of(POLLS_BETWEEN_PAUSES)
     }
 
     fn take_stack(&self) -> Stack {
@@ -214,17 +203,6 @@ impl Running<'_> {
 
     fn return_stacks(&self, stacks: &mut Vec<Stack>) {
         self.executor.stacks.borrow_mut().append(stacks);
-    }
-
-    fn bad_access(&self, address: usize) -> ! {
-        match self.memory.around(address) {
-            Some(allocation) => self.fault(format_args!(
-                "bad access at byte {} of an allocation of {} bytes",
-                address - allocation.addresses.start,
-                allocation.addresses.len()
-            )),
-            None => self.fault(format_args!("bad or misaligned access at {address:#x}")),
-        }
     }
 
     fn fault(&self, reason: impl Display) -> ! {

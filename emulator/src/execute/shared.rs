@@ -31,6 +31,10 @@ impl SharedMemory {
         }
     }
 
+    pub fn variables(&self) -> impl Iterator<Item = &Range<usize>> {
+        self.variables.iter()
+    }
+
     pub fn clear(&mut self) {
         self.variables.clear();
     }
