@@ -27,6 +27,7 @@ pub struct Context {
     /// From the last meeting: the word that each lane brought.
     pub words: Cell<*const Cell<u64>>,
     pub dynamic_shared: Cell<usize>,
+    /// `None` between launches, when the module may be packing arguments.
     pub services: Cell<Option<&'static Services>>,
 }
 

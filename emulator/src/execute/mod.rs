@@ -80,7 +80,9 @@ impl Executor {
             polls: Cell::new(0),
         };
         RUNNING.store(std::ptr::from_ref(&running).cast_mut().cast(), Relaxed);
+        running.context.services.set(Some(&SERVICES));
         signals::catching(|| running.run_grid());
+        running.context.services.set(None);
         RUNNING.store(std::ptr::null_mut(), Relaxed);
     }
 }
@@ -123,7 +125,6 @@ impl Running<'_> {
         self.context.grid_size.set(*grid);
         self.context.block_size.set([*threads, 1, 1]);
         self.context.dynamic_shared.set(dynamic_shared.start);
-        self.context.services.set(Some(&SERVICES));
 
         let lanes = arch::wave_lanes(&SETTINGS.cards[kernel.card].arch);
         let [width, height, depth] = grid.map(|size| size as usize);

@@ -177,6 +177,14 @@ fn a_small_overrun_shows_at_the_free() {
 }
 
 #[test]
+fn the_sanitizer_lets_a_sound_kernel_run_again() {
+    passes(SANITIZE, || {
+        let kernel = Kernel::new("", "atomicAdd(out, __any(1));");
+        assert_eq!([1, 2].map(|blocks| kernel.run(blocks, 1)), [[256], [512]]);
+    });
+}
+
+#[test]
 fn the_sanitizer_sees_what_guard_pages_do_not() {
     let fault = |body| move || drop(Kernel::new("", body).run(1, 3));
     dies_saying(
