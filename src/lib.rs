@@ -1,5 +1,7 @@
 //! Runs DataFusion's sorts on the GPU.
 
+#[cfg(test)]
+mod compile_checks;
 pub mod device;
 mod error;
 mod kernels;

@@ -1,5 +1,7 @@
 //! The AMD driver.
 
+#[cfg(test)]
+mod abi_check;
 mod api;
 
 use std::ffi::{CStr, c_void};
