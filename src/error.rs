@@ -18,6 +18,9 @@ pub enum Error {
     /// The caller asked for something that has no meaning.
     #[error("{0}")]
     InvalidArgument(String),
+    /// A sort of device buffers refused its arguments.
+    #[error(transparent)]
+    InvalidSort(#[from] crate::primitives::InvalidSort),
     /// A buffer or an event was used with a stream of another device.
     #[error("a value that belongs to {owner} was used on {user}")]
     WrongDevice {

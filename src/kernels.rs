@@ -7,10 +7,35 @@ macro_rules! embed {
 }
 
 /// Each file that a program can `#include`: its path under `kernels/`, and its text.
-pub(crate) const FILES: &[(&str, &str)] = embed!["platform.h",];
+pub(crate) const FILES: &[(&str, &str)] = embed![
+    "platform.h",
+    "block/bucket_sort.h",
+    "block/merge.h",
+    "block/radix_rank.h",
+    "block/scan.h",
+    "block/sort.h",
+    "block/stripes.h",
+    "device/checks.h",
+    "device/columns.h",
+    "device/comparator.h",
+    "device/encoding.h",
+    "device/merge_sort.h",
+    "device/natural_order.h",
+    "device/permutation.h",
+    "device/radix_sort.h",
+    "device/radix_split.h",
+    "device/radix_work.h",
+    "device/scan.h",
+    "device/segments.h",
+    "device/span.h",
+    "device/tile_sort.h",
+    "warp/items.h",
+    "warp/scan.h",
+    "warp/sort.h",
+];
 
 /// Every program that this crate compiles for `target`.
 #[cfg(test)]
-pub(crate) fn variants(_target: &crate::device::Target) -> Vec<crate::device::Program> {
-    vec![crate::device::Program::file("platform.h")]
+pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
+    crate::primitives::variants(target)
 }

@@ -5,5 +5,6 @@ mod compile_checks;
 pub mod device;
 mod error;
 mod kernels;
+pub mod primitives;
 
 pub use error::{Error, Result};

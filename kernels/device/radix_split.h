@@ -1,0 +1,222 @@
+// One level of the radix sort: count, scan and scatter, as three launches so that no block waits.
+#pragma once
+#include "block/stripes.h"
+#include "device/radix_work.h"
+#include "device/segments.h"
+
+// Counts each chunk's digits, and finds the bits that really vary.
+RESIDENT_KERNEL(RADIX, COUNT_BLOCKS) radix_count(const RadixJob job) {
+    constexpr u32 LOADS = 64 / sizeof(Key);
+    __shared__ u32 counts[RADIX];
+    const u32 chunks = job.level.size->chunks;
+    for (u32 chunk = blockIdx.x; chunk < chunks; chunk += gridDim.x) {
+        const u32 index = job.level.bucket_of_chunk[chunk];
+        Bucket& bucket = job.level.buckets[index];
+        const Digit digit(bucket, job.encoding);
+        const u32 first = (chunk - bucket.first_chunk) * job.tiles_per_chunk;
+        const u32 tiles = lesser(job.tiles_per_chunk, bucket.tiles() - first);
+        const u32 first_row = bucket.first_tile + first;
+        const u32 begin = bucket.tile(first).begin, end = bucket.span.begin + bucket.span.count;
+        const Stored* const keys = job.columns.keys.from(bucket.side);
+        const Key any_key = keys[bucket.span.begin];
+
+        Key varying = 0;
+        const auto count_key = [&](Key key) {
+            varying |= key ^ any_key;
+            atomicAdd(&counts[digit.of(key)], 1u);
+        };
+        counts[threadIdx.x] = 0;
+        for (u32 tile = 0; tile < tiles; ++tile) {
+            __syncthreads();
+            const Stored* const of_tile = keys + (begin + tile * TILE);
+            const u32 count = lesser(+TILE, end - (begin + tile * TILE));
+            u32 place = threadIdx.x;
+            for (; place + (LOADS - 1) * RADIX < count; place += LOADS * RADIX) {
+                Key loaded[LOADS];
+#pragma unroll
+                for (u32 i = 0; i < LOADS; ++i) loaded[i] = (of_tile + place)[i * RADIX];
+#pragma unroll
+                for (u32 i = 0; i < LOADS; ++i) count_key(loaded[i]);
+            }
+#pragma unroll 4
+            for (; place < count; place += RADIX) count_key(of_tile[place]);
+            __syncthreads();
+            // The chunk's total goes in its first row, for the scan.
+            job.offsets[first_row + (tile + 1 < tiles ? tile + 1 : 0)][threadIdx.x] = counts[threadIdx.x];
+        }
+        for (u32 tile = threadIdx.x; tile < tiles; tile += RADIX) job.bucket_of_tile[first_row + tile] = index;
+        varying = warp_reduce(varying, BitOr{});
+        // Floats of both signs may differ, once encoded, in any bit.
+        if (varying >> (8 * sizeof(Key) - 1)) varying |= Key(job.encoding.flip_if_negative);
+        if (lane_id() == 0 && varying) atomicOr(&bucket.varying, varying & bucket.candidates);
+    }
+}
+
+struct ScanStorage {
+    BlockScan<u32, RADIX> scan;
+    u32 starts[RADIX + 1];
+    u32 first_leaf;
+};
+
+// Lists a stretch that is in order, so that it reaches the output.
+DEVICE void add_sorted(const RadixJob& job, ScanStorage& shared, Span span, Side side) {
+    if (side == job.columns.output) return;
+    const u32 leaves = divide_up(span.count, LEAF_CAPACITY);
+    if (threadIdx.x == 0) shared.first_leaf = atomicAdd(job.leaf_count, leaves);
+    __syncthreads();
+    for (u32 leaf = threadIdx.x; leaf < leaves; leaf += RADIX) {
+        const u32 done = leaf * LEAF_CAPACITY;
+        const u32 count = lesser(+LEAF_CAPACITY, span.count - done);
+        job.leaves[shared.first_leaf + leaf] = {span.begin + done, u16(count), u8(side), true};
+    }
+}
+
+// Lists the parts of a split bucket. Short neighbours share a leaf: the widest aligned group that fits.
+DEVICE void add_parts(const RadixJob& job, const u32 (&starts)[RADIX + 1], Side side, u64 candidates) {
+    const u32 digit = threadIdx.x;
+    u32 group = 1;
+    for (; group < RADIX; group *= 2) {
+        const u32 first = digit & ~(2 * group - 1);
+        if (starts[first + 2 * group] - starts[first] > LEAF_CAPACITY) break;
+    }
+    const Span part = {starts[digit], digit % group == 0 ? starts[digit + group] - starts[digit] : 0};
+    const bool is_leaf = part.count > 0 && part.count <= LEAF_CAPACITY;
+    const u32 leaf = warp_reserve(job.leaf_count, is_leaf);
+    if (is_leaf) job.leaves[leaf] = {part.begin, u16(part.count), u8(side), false};
+    if (part.count > LEAF_CAPACITY) job.add_bucket(part, side, candidates);
+}
+
+// Replaces the chunks' totals by running sums. Returns the bucket's total of this thread's digit.
+DEVICE u32 scan_chunks(const RadixJob& job, const Bucket& bucket) {
+    constexpr u32 LOADS = 32;
+    const u32 chunks = divide_up(bucket.tiles(), job.tiles_per_chunk);
+    const u32 stride = job.tiles_per_chunk * RADIX;
+    u32* const column = &job.offsets[bucket.first_tile][threadIdx.x];
+    u32 total = 0;
+    for (u32 first = 0; first < chunks; first += LOADS) {
+        u32 counts[LOADS] = {};
+        const u32* from = column + first * stride;
+#pragma unroll
+        for (u32 i = 0; i < LOADS; ++i, from += stride) {
+            if (i < chunks - first) counts[i] = *from;
+        }
+        u32* to = &job.offsets[bucket.first_tile][fresh_thread_id()] + first * stride;
+#pragma unroll
+        for (u32 i = 0; i < LOADS; ++i, to += stride) {
+            if (i < chunks - first) *to = total;
+            total += counts[i];
+        }
+    }
+    return total;
+}
+
+// Whether so little of the counted digit varies that counting again, lower down, beats moving the items.
+DEVICE bool should_recount(const RadixJob& job, const Bucket& bucket) {
+    const u32 top = highest_bit(bucket.varying), bottom = lowest_bit(bucket.varying);
+    const bool digit_is_poor = top < bucket.shift() + RADIX_BITS / 2 && bottom < bucket.shift();
+    return digit_is_poor && top - bottom < job.levels_left * RADIX_BITS;
+}
+
+// Decides what happens to each bucket, and lists the work that follows.
+RESIDENT_KERNEL(RADIX, 4) radix_scan(const RadixJob job) {
+    __shared__ ScanStorage shared;
+    const u32 buckets = job.level.size->buckets;
+    for (u32 index = blockIdx.x; index < buckets; index += gridDim.x) {
+        const Bucket bucket = job.level.buckets[index];
+        __syncthreads();
+        if (!bucket.varying) {
+            add_sorted(job, shared, bucket.span, bucket.side);
+        } else if (should_recount(job, bucket)) {
+            if (threadIdx.x == 0) {
+                job.add_bucket(bucket.span, bucket.side, bucket.varying);
+                job.level.buckets[index].varying = 0;
+            }
+        } else {
+            const u32 start = bucket.span.begin + shared.scan.exclusive_sum(scan_chunks(job, bucket));
+            job.offsets[bucket.first_tile][threadIdx.x] = shared.starts[threadIdx.x] = start;
+            if (threadIdx.x == 0) shared.starts[RADIX] = bucket.span.begin + bucket.span.count;
+            __syncthreads();
+            const u64 below_digit = bucket.varying & ((u64(1) << bucket.shift()) - 1);
+            if (below_digit) add_parts(job, shared.starts, side_after(bucket.side), below_digit);
+            else add_sorted(job, shared, bucket.span, side_after(bucket.side));
+        }
+    }
+}
+
+struct ScatterStorage {
+    union {
+        Key keys[TILE];
+        Value values[TILE];
+    };
+    BlockRadixRank<SCATTER_THREADS, SCATTER_ITEMS> ranker;
+    // Added to a rank in the tile, this gives the place in the buffer.
+    u32 to_buffer[RADIX];
+};
+static_assert(sizeof(ScatterStorage) <= SCATTER_SHARED_BYTES, "the host reserves too little");
+
+// Where in the buffer the tile's items with this thread's digit go.
+DEVICE u32 digit_offset(const RadixJob& job, const Bucket& bucket, u32 tile) {
+    const u32 in_chunk = tile % job.tiles_per_chunk;
+    const auto rows = job.offsets + bucket.first_tile;
+    const u32 digit = threadIdx.x;
+    return rows[0][digit] + (tile > in_chunk ? rows[tile - in_chunk][digit] : 0) + (in_chunk ? rows[tile][digit] : 0);
+}
+
+// Orders a tile by the digit in shared memory, so that it leaves in runs.
+DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
+    auto& shared = dynamic_shared<ScatterStorage>();
+    const Span span = bucket.tile(index);
+    const WarpStripes tile(SCATTER_ITEMS);
+    const Stripes<SCATTER_THREADS, SCATTER_ITEMS> ranked = {span.count};
+    const Digit digit(bucket, job.encoding);
+    const Side side = side_after(bucket.side);
+
+    Key keys[SCATTER_ITEMS];
+    const Key greatest = job.decode(Stored(~0ull));
+    const Stored* const keys_in = job.columns.keys.from(bucket.side) + span.begin + tile.first;
+#pragma unroll
+    for (u32 i = 0; i < SCATTER_ITEMS; ++i) keys[i] = tile.is_below(i, span.count) ? keys_in[i * WAVE] : greatest;
+    const u32 offset = threadIdx.x < RADIX ? digit_offset(job, bucket, index) : 0;
+#ifdef X_PREFETCH_SCATTER
+    if constexpr (HAS_VALUES<Value>) job.columns.read_values(bucket.side, span.begin).template prefetch_all<SCATTER_THREADS>(span.count);
+#endif
+
+    u32 ranks[SCATTER_ITEMS];
+    const u32 start = shared.ranker.rank(tile, [&](u32 i) { return digit.of(keys[i]); }, ranks);
+    if (threadIdx.x < RADIX) shared.to_buffer[threadIdx.x] = offset - start;
+#pragma unroll
+    for (u32 i = 0; i < SCATTER_ITEMS; ++i) shared.keys[ranks[i]] = keys[i];
+    Value values[SCATTER_ITEMS] = {};
+    if constexpr (HAS_VALUES<Value>) {
+        const auto values_in = job.columns.read_values(bucket.side, span.begin + tile.first);
+#pragma unroll
+        for (u32 i = 0; i < SCATTER_ITEMS; ++i) {
+            if (tile.is_below(i, span.count)) values[i] = values_in[i * WAVE];
+        }
+    }
+    __syncthreads();
+
+    u32 places[SCATTER_ITEMS] = {};
+    Stored* const keys_out = job.columns.keys.to(side);
+    ranked.each([&](u32 i, u32 rank) {
+        const Key key = shared.keys[rank];
+        places[i] = shared.to_buffer[digit.of(key)] + rank;
+        keys_out[places[i]] = Stored(key);
+    });
+    if constexpr (HAS_VALUES<Value>) {
+        __syncthreads();
+#pragma unroll
+        for (u32 i = 0; i < SCATTER_ITEMS; ++i) shared.values[ranks[i]] = values[i];
+        __syncthreads();
+        Value* const values_out = job.columns.values.to(side);
+        ranked.each([&](u32 i, u32 rank) { values_out[places[i]] = shared.values[rank]; });
+    }
+}
+
+RESIDENT_KERNEL(SCATTER_THREADS, SCATTER_BLOCKS) radix_scatter(const RadixJob job) {
+    const u32 tiles = job.level.size->tiles;
+    for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+        const Bucket bucket = job.level.buckets[job.bucket_of_tile[tile]];
+        if (bucket.varying) scatter_tile(job, bucket, tile - bucket.first_tile);
+    }
+}

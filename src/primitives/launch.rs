@@ -1,0 +1,16 @@
+//! Grid sizes for kernels that loop over their work.
+
+use crate::device::Stream;
+
+/// The block size of the kernels that have no shape to tune.
+pub(super) const THREADS: u32 = 256;
+
+/// A grid for up to `work` blocks' worth of work, with at most `per_multiprocessor` blocks for each.
+pub(super) fn blocks(stream: &Stream, work: usize, per_multiprocessor: u32) -> usize {
+    work.min((stream.device().info().multiprocessors * per_multiprocessor) as usize)
+}
+
+/// A grid of [`THREADS`]-wide blocks for a kernel that gives each item to a thread.
+pub(super) fn blocks_for_items(stream: &Stream, items: usize) -> usize {
+    blocks(stream, items.div_ceil(THREADS as usize), 32)
+}

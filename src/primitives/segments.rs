@@ -1,0 +1,217 @@
+//! The stretches of a buffer that a segmented sort orders one by one.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::launch::{self, THREADS};
+use super::{InvalidSort, MAX_ITEMS, RadixSort, Sort, checks};
+use crate::Result;
+use crate::device::{DeviceBuffer, DevicePtr, Stream};
+
+/// The block size of the kernels that sort the short segments and list the others.
+pub(super) const SHORT_THREADS: u32 = 128;
+
+/// Stretches of a buffer that do not overlap. They may be empty, in any order, and have gaps.
+///
+/// They are checked once, when they are made, which waits for the stream. Any number of sorts can
+/// then use them without waiting. A sort gives each to a warp, a block or the whole card, by its
+/// length.
+///
+/// ```no_run
+/// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
+/// # use datafusion_gpu_sort::primitives::{RadixSort, Segments, Sort};
+/// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
+/// let segments = Segments::from_ranges(&stream, [3..5, 0..2])?;
+/// let mut keys = stream.upload(&[9u32, 8, 7, 6, 5])?;
+/// RadixSort::new().segments(&segments).sort_keys(&stream, &mut keys)?;
+/// assert_eq!(stream.download(&keys)?, [8, 9, 7, 5, 6]);
+/// # Ok::<(), datafusion_gpu_sort::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Segments {
+    begins: DeviceBuffer<u32>,
+    ends: DeviceBuffer<u32>,
+    /// The least length of a buffer that they fit.
+    extent: u32,
+    longest: u32,
+}
+
+/// As `Segments` in `kernels/device/span.h`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct SegmentsArgument {
+    begins: DevicePtr<u32>,
+    ends: DevicePtr<u32>,
+    count: u64,
+}
+
+/// As in `kernels/device/checks.h`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SegmentReport {
+    malformed: u32,
+    overlapping: u32,
+    extent: u32,
+    longest: u32,
+}
+
+impl Segments {
+    /// The segments `begins[i]..ends[i]`, from offsets on the device. They are copied.
+    pub fn new(
+        stream: &Stream,
+        begins: &DeviceBuffer<u64>,
+        ends: &DeviceBuffer<u64>,
+    ) -> Result<Self> {
+        let count = begins.len();
+        InvalidSort::check_lengths(count, ends.len())?;
+        InvalidSort::check_count(count)?;
+        let module = stream.device().load(&checks::program())?;
+        let grid = launch::blocks_for_items(stream, count);
+        let mut segments = Self {
+            begins: stream.uninit(count)?,
+            ends: stream.uninit(count)?,
+            extent: 0,
+            longest: 0,
+        };
+        let (mut keys, mut order) = (stream.uninit::<u32>(count)?, stream.uninit::<u32>(count)?);
+        let mut reports = stream.zeroed::<SegmentReport>(1)?;
+        let report = reports.write_on(stream)?;
+
+        // SAFETY: every buffer but the report has `count` items.
+        unsafe {
+            stream.launch(
+                &module.kernel("narrow_segments")?,
+                grid,
+                THREADS,
+                0,
+                &[
+                    &begins.read_on(stream)?,
+                    &ends.read_on(stream)?,
+                    &(count as u64),
+                    &(MAX_ITEMS as u64),
+                    &segments.begins.write_on(stream)?,
+                    &segments.ends.write_on(stream)?,
+                    &keys.write_on(stream)?,
+                    &report,
+                ],
+            )?;
+        }
+        RadixSort::new().sort_with_indices(stream, &mut keys, &mut order)?;
+        // SAFETY: `order` is a permutation of the segments' indices.
+        unsafe {
+            stream.launch(
+                &module.kernel("find_overlap")?,
+                grid,
+                THREADS,
+                0,
+                &[
+                    &segments.argument(stream)?,
+                    &order.read_on(stream)?,
+                    &report,
+                ],
+            )?;
+        }
+
+        match stream.download(&reports)?[0] {
+            SegmentReport {
+                malformed: 0,
+                overlapping: 0,
+                extent,
+                longest,
+            } => Ok(Self {
+                extent,
+                longest,
+                ..segments
+            }),
+            SegmentReport {
+                malformed: 0,
+                overlapping,
+                ..
+            } => Err(InvalidSort::OverlappingSegment(!overlapping as usize).into()),
+            SegmentReport { malformed, .. } => {
+                Err(InvalidSort::MalformedSegment(!malformed as usize).into())
+            }
+        }
+    }
+
+    /// The segments in `ranges`, from offsets on the host.
+    pub fn from_ranges(
+        stream: &Stream,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+    ) -> Result<Self> {
+        let (begins, ends): (Vec<_>, Vec<_>) = ranges
+            .into_iter()
+            .map(|range| (range.start, range.end))
+            .unzip();
+        Self::new(stream, &stream.upload(&begins)?, &stream.upload(&ends)?)
+    }
+
+    /// The segments `begins[i]..ends[i]`, with no check and no wait.
+    ///
+    /// # Safety
+    /// The buffers must have one length. No segment may end before it begins, overlap another, or
+    /// leave a buffer that is sorted with these.
+    pub unsafe fn new_unchecked(begins: DeviceBuffer<u32>, ends: DeviceBuffer<u32>) -> Self {
+        Self {
+            begins,
+            ends,
+            extent: 0,
+            longest: u32::MAX,
+        }
+    }
+
+    /// The number of segments.
+    pub fn len(&self) -> usize {
+        self.begins.len()
+    }
+
+    /// Whether there are no segments.
+    pub fn is_empty(&self) -> bool {
+        self.begins.is_empty()
+    }
+
+    /// Each segment's first place.
+    pub fn begins(&self) -> &DeviceBuffer<u32> {
+        &self.begins
+    }
+
+    /// The place after each segment's last.
+    pub fn ends(&self) -> &DeviceBuffer<u32> {
+        &self.ends
+    }
+
+    pub(super) fn longest(&self) -> u32 {
+        if self.is_empty() { 0 } else { self.longest }
+    }
+
+    /// Refuses a buffer that is too short, and a stream of another device.
+    pub(super) fn check_fit(&self, stream: &Stream, len: usize) -> Result<()> {
+        self.argument(stream)?;
+        match self.extent as usize {
+            end if end > len => Err(InvalidSort::SegmentOutside { end, len }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn argument(&self, stream: &Stream) -> Result<SegmentsArgument> {
+        Ok(SegmentsArgument {
+            begins: self.begins.read_on(stream)?,
+            ends: self.ends.read_on(stream)?,
+            count: self.len() as u64,
+        })
+    }
+
+    /// A grid of [`SHORT_THREADS`]-wide blocks, and the segments that a warp takes at a time: one
+    /// for each lane, unless that would leave part of the card idle.
+    pub(super) fn deal(&self, stream: &Stream) -> (usize, u32) {
+        let wave = stream.device().info().target.wave as usize;
+        let warps_per_block = SHORT_THREADS as usize / wave;
+        let per_warp = self
+            .len()
+            .div_ceil(launch::blocks(stream, usize::MAX, 16) * warps_per_block)
+            .clamp(1, wave);
+        let grid = launch::blocks(stream, self.len().div_ceil(per_warp * warps_per_block), 128);
+        (grid, per_warp as u32)
+    }
+}

@@ -1,0 +1,151 @@
+//! The kernel shapes for each architecture, from `tuning.txt`.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use super::InvalidSort;
+use crate::Result;
+use crate::device::{Program, Stream, Target};
+
+/// How a kernel's blocks are built. It prints as `threads`x`items`x`blocks`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shape {
+    /// The threads in a block.
+    pub threads: u32,
+    /// The items that each thread holds.
+    pub items: u32,
+    /// The blocks that should share a multiprocessor. On NVIDIA it limits their registers.
+    pub blocks: u32,
+}
+
+impl Shape {
+    /// A shape with these fields.
+    pub const fn new(threads: u32, items: u32, blocks: u32) -> Self {
+        Self {
+            threads,
+            items,
+            blocks,
+        }
+    }
+
+    /// The items that a block holds.
+    pub fn tile(self) -> u32 {
+        self.threads * self.items
+    }
+
+    pub(super) fn check(self) -> Result<(), InvalidSort> {
+        if (1..=1024).contains(&self.threads)
+            && (1..=63).contains(&self.items)
+            && (1..=32).contains(&self.blocks)
+        {
+            return Ok(());
+        }
+        Err(InvalidSort::Shape(format!(
+            "a shape has 1 to 1024 threads, 1 to 63 items and 1 to 32 blocks, not {self}"
+        )))
+    }
+
+    pub(super) fn define(self, kernel: &str, program: Program) -> Program {
+        program
+            .define(&format!("{kernel}_THREADS"), self.threads)
+            .define(&format!("{kernel}_ITEMS"), self.items)
+            .define(&format!("{kernel}_BLOCKS"), self.blocks)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split('x').map(|number| number.parse().ok());
+        Some(Self::new(
+            numbers.next()??,
+            numbers.next()??,
+            numbers.next()??,
+        ))
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}x{}x{}", self.threads, self.items, self.blocks))
+    }
+}
+
+/// The shapes of the device-wide kernels, for one size of key and of value.
+///
+/// The sorts read them from a built-in table, which `cargo bench --bench tune` writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tuning {
+    /// The radix kernel that splits a tile by one digit. It needs whole warps, 256 threads or more.
+    pub scatter: Shape,
+    /// The radix kernel that finishes a bucket in shared memory. It needs the same, and 4 items.
+    pub leaf: Shape,
+    /// The merge sort's kernels.
+    pub merge: Shape,
+}
+
+struct Row {
+    arch: &'static str,
+    key_bytes: usize,
+    value_bytes: usize,
+    tuning: Tuning,
+}
+
+impl Row {
+    fn parse(line: &'static str) -> Option<Self> {
+        let mut fields = line.split_whitespace();
+        let (arch, key_bytes, value_bytes) = (
+            fields.next()?,
+            fields.next()?.parse().ok()?,
+            fields.next()?.parse().ok()?,
+        );
+        let mut shape = || Shape::parse(fields.next()?);
+        let tuning = Tuning {
+            scatter: shape()?,
+            leaf: shape()?,
+            merge: shape()?,
+        };
+        Some(Self {
+            arch,
+            key_bytes,
+            value_bytes,
+            tuning,
+        })
+    }
+}
+
+static TABLE: LazyLock<Vec<Row>> = LazyLock::new(|| {
+    let rows = include_str!("tuning.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
+    rows.map(|line| Row::parse(line).expect("tuning.txt is well formed"))
+        .collect()
+});
+
+impl Tuning {
+    /// Fits every card, and keys of up to 16 bytes, in 64 KiB of shared memory.
+    const PORTABLE: Self = Self {
+        scatter: Shape::new(256, 16, 2),
+        leaf: Shape::new(256, 16, 1),
+        merge: Shape::new(256, 7, 2),
+    };
+
+    /// The shapes that sorts of keys and values of these sizes use on `target`.
+    pub fn built_in(target: &Target, key_bytes: usize, value_bytes: usize) -> Self {
+        let wanted = (target.arch.as_str(), key_bytes.max(4), value_bytes);
+        let row = TABLE
+            .iter()
+            .find(|row| (row.arch, row.key_bytes, row.value_bytes) == wanted);
+        row.map_or(Self::PORTABLE, |row| row.tuning)
+    }
+
+    pub(super) fn check(self, stream: &Stream) -> Result<()> {
+        [self.scatter, self.leaf, self.merge]
+            .into_iter()
+            .try_for_each(Shape::check)?;
+        let wave = stream.device().info().target.wave;
+        let ranks = |shape: Shape| shape.threads >= 256 && shape.threads.is_multiple_of(wave);
+        if !ranks(self.scatter) || !ranks(self.leaf) || self.leaf.items < 4 {
+            let reason = "the radix kernels need whole warps and 256 threads, and a leaf needs 4 items a thread";
+            return Err(InvalidSort::Shape(reason.into()).into());
+        }
+        Ok(())
+    }
+}

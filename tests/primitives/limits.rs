@@ -1,0 +1,72 @@
+//! Sizes that only a large card can take, and the scratch memory of a sort.
+
+use datafusion_gpu_sort::device::{DeviceBuffer, Program, Stream};
+use datafusion_gpu_sort::primitives::{
+    Comparator, Direction, MAX_ITEMS, MergeSort, RadixSort, Segments, Sort, is_sorted,
+};
+
+use crate::harness::stream;
+
+const KERNELS: &str = r#"
+#include "device/span.h"
+
+// Distinct places get distinct keys.
+DEVICE u32 key_of(u32 place) { return (place ^ place >> 15) * 2654435761u; }
+
+KERNEL(256) fill(u32* keys, u64 count) {
+    for_each_in_grid(count, [&](u64 place) { keys[place] = key_of(u32(place)); });
+}
+
+// Counts the keys that are not that of their index, or that repeat.
+KERNEL(256) count_faults(const u32* keys, const u32* indices, u64 count, u32* faults) {
+    for_each_in_grid(count, [&](u64 place) {
+        const bool repeats = place > 0 && keys[place] == keys[place - 1];
+        if (repeats || indices[place] >= count || keys[place] != key_of(indices[place])) atomicAdd(faults, 1u);
+    });
+}"#;
+
+fn check_most_items(stream: &Stream, sort: &impl Sort<u32>) {
+    let module = stream.device().load(&Program::new(KERNELS)).unwrap();
+    let [mut keys, mut indices, mut faults]: [DeviceBuffer<u32>; 3] =
+        [MAX_ITEMS, MAX_ITEMS, 1].map(|len| stream.zeroed(len).unwrap());
+    let [keys_at, indices_at, faults_at] =
+        [&mut keys, &mut indices, &mut faults].map(|buffer| buffer.write_on(stream).unwrap());
+    let count = MAX_ITEMS as u64;
+    // SAFETY: the buffer has `count` items.
+    unsafe {
+        stream.launch(
+            &module.kernel("fill").unwrap(),
+            4096,
+            256,
+            0,
+            &[&keys_at, &count],
+        )
+    }
+    .unwrap();
+    sort.sort_with_indices(stream, &mut keys, &mut indices)
+        .unwrap();
+    let kernel = module.kernel("count_faults").unwrap();
+    // SAFETY: keys and indices have `count` items.
+    unsafe {
+        stream.launch(
+            &kernel,
+            4096,
+            256,
+            0,
+            &[&keys_at, &indices_at, &count, &faults_at],
+        )
+    }
+    .unwrap();
+    assert!(is_sorted(stream, &keys, Direction::Ascending).unwrap());
+    assert_eq!(stream.download(&faults).unwrap(), [0]);
+}
+
+#[test]
+#[ignore = "needs a card with 68 GB"]
+fn sorts_the_most_items() {
+    let stream = stream();
+    let whole = Segments::from_ranges(&stream, [0..MAX_ITEMS as u64, 5..5]).unwrap();
+    check_most_items(&stream, &RadixSort::new());
+    check_most_items(&stream, &RadixSort::new().segments(&whole));
+    check_most_items(&stream, &MergeSort::by(&Comparator::natural()));
+}

@@ -1,0 +1,12 @@
+//! The device sorts against the standard library's stable sort, on whichever card is present.
+
+mod data;
+mod harness;
+mod limits;
+mod merge;
+mod radix;
+mod record;
+mod refusals;
+mod scan;
+mod segmented;
+mod tile;
