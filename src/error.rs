@@ -40,12 +40,15 @@ pub enum Error {
         /// The driver's description of the fault.
         message: String,
     },
-    /// The card, or the limit set on it, has no room.
+    /// The card has no room.
     #[error("out of device memory: {0}")]
     DeviceMemory(String),
-    /// The host, or the limit set on it, has no room.
+    /// The host has no room.
     #[error("out of host memory: {0}")]
     HostMemory(String),
+    /// A spill file could not be written or read.
+    #[error("spilling failed: {0}")]
+    Spill(#[source] Arc<dyn std::error::Error + Send + Sync>),
     /// Arrow could not build an array.
     #[error(transparent)]
     Arrow(Arc<ArrowError>),

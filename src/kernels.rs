@@ -9,6 +9,14 @@ macro_rules! embed {
 /// Each file that a program can `#include`: its path under `kernels/`, and its text.
 pub(crate) const FILES: &[(&str, &str)] = embed![
     "platform.h",
+    "arrow/bitmap.h",
+    "arrow/fields.h",
+    "arrow/gather.h",
+    "arrow/marks.h",
+    "arrow/order.h",
+    "arrow/row_comparator.h",
+    "arrow/table.h",
+    "arrow/window.h",
     "block/bucket_sort.h",
     "block/merge.h",
     "block/radix_rank.h",
@@ -37,5 +45,9 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
 /// Every program that this crate compiles for `target`.
 #[cfg(test)]
 pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
-    crate::primitives::variants(target)
+    [
+        crate::primitives::variants(target),
+        crate::engine::variants(target),
+    ]
+    .concat()
 }

@@ -77,17 +77,13 @@ fn a_compile_error_carries_the_compilers_message() {
 }
 
 #[test]
-fn a_meter_caps_what_is_held_at_one_time() {
-    let meter = Arc::new(MemoryMeter::new(Some(1 << 20)));
+fn a_meter_counts_what_is_held_at_one_time() {
+    let meter = Arc::new(MemoryMeter::default());
     let stream = device().stream().unwrap().metered(&meter);
-    let first = stream.zeroed::<u8>(1 << 20).unwrap();
-    assert!(matches!(
-        stream.zeroed::<u8>(1),
-        Err(Error::DeviceMemory(_))
-    ));
-    drop(first);
-    stream.zeroed::<u8>(1 << 19).unwrap();
-    assert_eq!(meter.peak(), 1 << 20);
+    let _held = stream.zeroed::<u8>(1 << 20).unwrap();
+    drop(stream.zeroed::<u8>(1 << 19).unwrap());
+    drop(stream.zeroed::<u8>(1 << 18).unwrap());
+    assert_eq!(meter.peak(), 3 << 19);
 }
 
 #[test]

@@ -125,8 +125,8 @@ impl Stream {
                 size_of::<T>()
             ))
         })?);
-        let _charge = self.meter().map(|meter| meter.charge(bytes)).transpose()?;
         let block = ManuallyDrop::new(device.pool().take(self, bytes)?);
+        let _charge = self.meter().map(|meter| meter.charge(bytes));
         let mut buffer = DeviceBuffer {
             device,
             block,

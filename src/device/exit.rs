@@ -17,15 +17,15 @@ static OWNER: OnceLock<u32> = OnceLock::new();
 
 /// Delays `exit` until the guard drops.
 pub(super) fn hold_off() -> Result<RwLockReadGuard<'static, ()>> {
+    OWNER.get_or_init(std::process::id);
     check_process()?;
     GATE.try_read()
         .ok_or_else(|| Error::Unavailable("the process is exiting".into()))
 }
 
-/// Claims the drivers for this process, and fails in a child that was forked after the claim.
+/// Fails in a child that was forked after a driver started.
 pub(crate) fn check_process() -> Result<()> {
-    let process = std::process::id();
-    if *OWNER.get_or_init(|| process) == process {
+    if OWNER.get().is_none_or(|owner| *owner == std::process::id()) {
         return Ok(());
     }
     Err(Error::Unavailable(
@@ -34,10 +34,7 @@ pub(crate) fn check_process() -> Result<()> {
 }
 
 extern "C" fn close() {
-    let is_forked = OWNER
-        .get()
-        .is_some_and(|owner| *owner != std::process::id());
-    if !is_forked && !CLOSED.swap(true, Ordering::SeqCst) {
+    if check_process().is_ok() && !CLOSED.swap(true, Ordering::SeqCst) {
         std::mem::forget(GATE.write());
     }
 }

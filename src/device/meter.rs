@@ -1,23 +1,22 @@
-//! Counts, and can cap, the device memory of one job.
+//! Counts the device memory of one job.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, Result};
-
 /// The device memory held by the buffers of a [metered](super::Stream::metered) stream.
 #[derive(Debug, Default)]
 pub struct MemoryMeter {
-    limit: Option<usize>,
+    pub(super) footprint: Option<usize>,
     used: AtomicUsize,
     peak: AtomicUsize,
 }
 
 impl MemoryMeter {
-    /// A meter that refuses buffers past `limit` bytes.
-    pub fn new(limit: Option<usize>) -> Self {
+    /// With a `footprint`, recycled memory goes back to the driver before a new buffer of this job
+    /// would take the process past that many bytes.
+    pub fn new(footprint: Option<usize>) -> Self {
         Self {
-            limit,
+            footprint,
             ..Self::default()
         }
     }
@@ -27,22 +26,13 @@ impl MemoryMeter {
         self.peak.load(Relaxed)
     }
 
-    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Result<Charge> {
-        let limit = self.limit.unwrap_or(usize::MAX);
-        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= limit);
-        let before = self
-            .used
-            .fetch_update(Relaxed, Relaxed, add)
-            .map_err(|used| {
-                Error::DeviceMemory(format!(
-                    "{bytes} bytes on top of {used} pass the limit of {limit}"
-                ))
-            })?;
-        self.peak.fetch_max(before + bytes, Relaxed);
-        Ok(Charge {
+    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
+        self.peak
+            .fetch_max(self.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        Charge {
             meter: Arc::clone(self),
             bytes,
-        })
+        }
     }
 }
 

@@ -33,6 +33,7 @@ pub use buffer::{DeviceBuffer, DevicePtr};
 pub use context::Device;
 pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;
+pub(crate) use exit::check_process;
 pub use exit::guard_exit;
 pub use meter::MemoryMeter;
 pub use module::{Grid, Kernel, KernelArg, Module};

@@ -60,7 +60,7 @@ impl Pool {
     pub fn take(&self, stream: &Stream, bytes: usize) -> Result<Block> {
         let block = match self.take_cached(stream, bytes) {
             Some(block) => block,
-            None => self.allocate(stream.device(), bytes)?,
+            None => self.allocate(stream, bytes)?,
         };
         let mut state = self.0.lock();
         state.live_bytes += bytes;
@@ -83,10 +83,13 @@ impl Pool {
         Some(state.cached.remove(index).0)
     }
 
-    fn allocate(&self, device: Device, bytes: usize) -> Result<Block> {
+    fn allocate(&self, stream: &Stream, bytes: usize) -> Result<Block> {
+        let device = stream.device();
+        let footprint = stream.meter().and_then(|meter| meter.footprint);
         self.release_while(device, |state, _| {
             let live = state.live_bytes + bytes;
-            live + state.cached_bytes > live.max(state.peak_live_bytes) + SLACK_BYTES
+            let usual = live.max(state.peak_live_bytes) + SLACK_BYTES;
+            live + state.cached_bytes > footprint.map_or(usual, |most| most.min(usual))
         });
         let allocate = || device.call(|driver| driver.allocate(bytes));
         let address = match allocate() {

@@ -33,8 +33,14 @@ struct Pinned {
     memory: NonNull<u8>,
     /// Follows the last copy to or from the memory.
     copied: Event,
-    /// The stream of a copy that `copied` does not cover, after a failed call.
-    untracked: Option<Stream>,
+    activity: Activity,
+}
+
+enum Activity {
+    Idle,
+    Copying,
+    /// A call failed, so a copy may be queued on this stream that `copied` does not follow.
+    Untracked(Stream),
 }
 
 // SAFETY: the memory has one owner and is not tied to a thread.
@@ -52,27 +58,29 @@ impl Pinned {
             device,
             memory,
             copied,
-            untracked: None,
+            activity: Activity::Idle,
         })
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.untracked
-            .as_ref()
-            .map_or(Ok(()), Stream::synchronize)?;
-        self.untracked = None;
-        self.copied.synchronize()
+        match &self.activity {
+            Activity::Idle => {}
+            Activity::Copying => self.copied.synchronize()?,
+            Activity::Untracked(stream) => stream.synchronize()?,
+        }
+        self.activity = Activity::Idle;
+        Ok(())
     }
 
     /// # Safety
     /// The device's end of the copy must hold `bytes` and be claimed for `stream`.
     unsafe fn transfer(&mut self, stream: &Stream, transfer: Transfer, bytes: usize) -> Result<()> {
         self.wait()?;
-        self.untracked = Some(stream.clone());
+        self.activity = Activity::Untracked(stream.clone());
         // SAFETY: the caller's promise, and every later use of the slot waits for the copy.
         unsafe { stream.transfer(transfer, bytes) }?;
         self.copied.record(stream)?;
-        self.untracked = None;
+        self.activity = Activity::Copying;
         Ok(())
     }
 }

@@ -1,0 +1,100 @@
+//! Gathers the columns that are not flat, on the host, by the row numbers that the device sorted.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::compute::interleave;
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+
+use super::dictionary::{gather_holding_dictionary, holds_dictionary};
+use crate::engine::host::HostRows;
+
+/// A run's input batches, in the order of its row numbers.
+pub(super) struct HostTable {
+    batches: Vec<RecordBatch>,
+    starts: Vec<u32>,
+    row_bytes: usize,
+}
+
+impl HostTable {
+    pub fn new<'a>(chunks: impl Iterator<Item = &'a HostRows>) -> Self {
+        let (mut batches, mut starts, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
+        for chunk in chunks {
+            bytes += chunk.bytes;
+            for batch in &chunk.batches {
+                starts.push(rows as u32);
+                rows += batch.num_rows();
+                batches.push(batch.clone());
+            }
+        }
+        Self {
+            batches,
+            starts,
+            row_bytes: bytes / rows.max(1),
+        }
+    }
+
+    /// The size of an average row, or 0 if no column is gathered here.
+    pub fn row_bytes(&self) -> usize {
+        self.row_bytes
+    }
+
+    pub fn gather(&self, column: usize, rows: &[u32]) -> Result<ArrayRef, ArrowError> {
+        // Arrow's cost grows with the arrays that it is given, so it gets only those in use.
+        let (mut sources, mut places) = (Vec::new(), HashMap::new());
+        let locate = |row: &u32| {
+            let batch = self.starts.partition_point(|start| start <= row) - 1;
+            let source = *places.entry(batch).or_insert_with(|| {
+                sources.push(self.batches[batch].column(column).as_ref());
+                sources.len() - 1
+            });
+            (source, (row - self.starts[batch]) as usize)
+        };
+        let picks: Vec<_> = rows.iter().map(locate).collect();
+        gather(&sources, &picks)
+    }
+}
+
+/// As `interleave`, with a result that holds only what its rows use.
+pub(super) fn gather(
+    sources: &[&dyn Array],
+    picks: &[(usize, usize)],
+) -> Result<ArrayRef, ArrowError> {
+    if !picks.is_empty() && holds_dictionary(sources[0].data_type()) {
+        return gather_holding_dictionary(sources, picks);
+    }
+    compact_views(&interleave(sources, picks)?)
+}
+
+/// Copies the bytes of views at any depth, so that the array stops holding on to its sources' buffers.
+pub(crate) fn compact_views(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    match array.data_type() {
+        DataType::Utf8View => Ok(Arc::new(array.as_string_view().gc())),
+        DataType::BinaryView => Ok(Arc::new(array.as_binary_view().gc())),
+        // A dictionary's values are shared on purpose.
+        DataType::Dictionary(..) => Ok(Arc::clone(array)),
+        _ => {
+            let data = array.to_data();
+            let compact = |child: &arrow::array::ArrayData| {
+                Ok(compact_views(&make_array(child.clone()))?.into_data())
+            };
+            let children: Vec<_> = data
+                .child_data()
+                .iter()
+                .map(compact)
+                .collect::<Result<_, ArrowError>>()?;
+            if children
+                .iter()
+                .zip(data.child_data())
+                .all(|(new, old)| new.ptr_eq(old))
+            {
+                return Ok(Arc::clone(array));
+            }
+            Ok(make_array(
+                data.into_builder().child_data(children).build()?,
+            ))
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Gathers sorted rows into Arrow batches, a piece of a few megabytes at a time.
+
+mod dictionary;
+mod host_gather;
+mod output;
+mod piece;
+mod plan;
+mod slab;
+mod stream;
+mod task;
+
+pub(super) use host_gather::compact_views;
+pub(super) use output::{Shape, SortedRun};
+pub(super) use stream::Download;

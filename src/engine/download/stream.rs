@@ -1,0 +1,190 @@
+//! Downloads a sorted run on the workers, a bounded way ahead of the consumer.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use futures::FutureExt;
+
+use super::output::SortedRun;
+use super::piece::Piece;
+use super::plan::BatchPlan;
+use super::slab::HUGE_PAGE;
+use crate::Result;
+use crate::device::{DeviceBuffer, SLOT_BYTES, Stream};
+use crate::engine::context::SortContext;
+use crate::engine::gpu::{Job, Lease, Site, worker_count};
+
+/// All that a download needs on the device. Nothing is allocated once the first row is out.
+pub(crate) struct Download {
+    run: SortedRun,
+    plan: BatchPlan,
+    /// The batches of each piece.
+    pieces: Vec<Range<usize>>,
+    /// A lane for each piece in flight.
+    scratch: DeviceBuffer<u8>,
+    lane_bytes: usize,
+    lanes: usize,
+}
+
+impl Download {
+    /// Plans batches of at most `most_rows` and about `most_bytes`, within `scratch_bytes` of device
+    /// memory unless one row is larger. It waits for `stream`.
+    pub fn prepare(
+        stream: &Stream,
+        run: SortedRun,
+        most_rows: usize,
+        most_bytes: usize,
+        scratch_bytes: usize,
+    ) -> Result<Self> {
+        let plan = BatchPlan::new(stream, &run, most_rows, most_bytes.min(scratch_bytes / 2))?;
+        let sizes: Vec<_> = (0..plan.batch_count())
+            .map(|batch| (plan.data_bytes(&run, batch), plan.footprint(&run, batch)))
+            .collect();
+        // A small output takes smaller pieces, so that every worker gets one.
+        let total: usize = sizes.iter().map(|(data, _)| data).sum();
+        let most_data = if total < 2 * worker_count() * SLOT_BYTES {
+            HUGE_PAGE
+        } else {
+            SLOT_BYTES
+        };
+        let most_footprint = (most_data + most_data / 4).min(scratch_bytes / 8);
+
+        let (mut pieces, mut lane_bytes) = (Vec::<Range<usize>>::new(), 0);
+        let (mut data, mut footprint) = (0, 0);
+        for (batch, size) in sizes.into_iter().enumerate() {
+            (data, footprint) = (data + size.0, footprint + size.1);
+            match pieces.last_mut() {
+                Some(piece) if data <= most_data && footprint <= most_footprint => piece.end += 1,
+                _ => {
+                    pieces.push(batch..batch + 1);
+                    (data, footprint) = size;
+                }
+            }
+            lane_bytes = footprint.next_multiple_of(256).max(lane_bytes);
+        }
+        let lanes = (scratch_bytes / lane_bytes.max(1))
+            .clamp(1, 2 * worker_count())
+            .min(pieces.len());
+        let scratch = stream.uninit(lanes * lane_bytes)?;
+        stream.synchronize()?;
+        Ok(Self {
+            run,
+            plan,
+            pieces,
+            scratch,
+            lane_bytes,
+            lanes,
+        })
+    }
+
+    /// Starts the download. The lease ends with it.
+    pub fn start(
+        self,
+        context: &Arc<SortContext>,
+        site: &Site,
+        lease: Lease,
+    ) -> impl futures::Stream<Item = Result<RecordBatch>> + use<> {
+        let mut stream = DownloadStream {
+            source: Some(Arc::new((self, lease))),
+            context: Arc::clone(context),
+            site: site.clone(),
+            next_piece: 0,
+            in_flight: VecDeque::new(),
+            ready: Vec::new().into_iter(),
+            started: Instant::now(),
+        };
+        stream.refill();
+        stream
+    }
+
+    fn fetch(
+        &self,
+        context: &SortContext,
+        site: &Site,
+        stream: &Stream,
+        index: usize,
+    ) -> Result<Vec<RecordBatch>> {
+        let piece = Piece::new(&self.run, &self.plan, self.pieces[index].clone());
+        // After a failure a kernel may still be reading the run, which the caller is about to drop.
+        let data = piece
+            .fetch(
+                stream,
+                &site.card.ring,
+                &self.scratch,
+                index % self.lanes * self.lane_bytes,
+            )
+            .inspect_err(|_| site.card.check_health(stream))?;
+        context
+            .metrics
+            .update(|totals| totals.download_bytes += piece.bytes);
+        piece.assemble(&data)
+    }
+}
+
+struct DownloadStream {
+    /// Let go once the last piece is asked for, so that the device is free as soon as that is done.
+    source: Option<Arc<(Download, Lease)>>,
+    context: Arc<SortContext>,
+    site: Site,
+    next_piece: usize,
+    in_flight: VecDeque<Job<Vec<RecordBatch>>>,
+    ready: std::vec::IntoIter<RecordBatch>,
+    started: Instant,
+}
+
+impl DownloadStream {
+    fn refill(&mut self) {
+        while let Some(source) = self.source.take() {
+            let (download, index) = (&source.0, self.next_piece);
+            if index == download.pieces.len() {
+                return;
+            }
+            let is_full = self.in_flight.len() >= download.lanes.min(self.context.share.jobs());
+            self.source = Some(Arc::clone(&source));
+            if is_full {
+                return;
+            }
+            let fetch = move |context: &SortContext, site: &Site, stream: &Stream| {
+                source.0.fetch(context, site, stream, index)
+            };
+            self.in_flight
+                .push_back(self.context.on_worker(&self.site, fetch));
+            self.next_piece += 1;
+        }
+    }
+}
+
+impl futures::Stream for DownloadStream {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(batch) = self.ready.next() {
+                return Poll::Ready(Some(Ok(batch)));
+            }
+            let Some(job) = self.in_flight.front_mut() else {
+                return Poll::Ready(None);
+            };
+            let fetched = ready!(job.poll_unpin(context));
+            self.in_flight.pop_front();
+            let elapsed = std::mem::replace(&mut self.started, Instant::now()).elapsed();
+            self.context
+                .metrics
+                .update(|totals| totals.download_time += elapsed);
+            match fetched {
+                Ok(batches) => self.ready = batches.into_iter(),
+                Err(error) => {
+                    self.source = None;
+                    self.in_flight.clear();
+                    return Poll::Ready(Some(Err(error)));
+                }
+            }
+            self.refill();
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The cards, threads and budgets that all sorts in a process share.
+
+mod budget;
+mod card;
+mod job;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use futures::FutureExt;
+use futures::future::Shared;
+use parking_lot::Mutex;
+
+pub(super) use self::budget::{Budget, Lease};
+pub(super) use self::card::Card;
+pub(super) use self::job::{Job, Share, first_result, worker_count};
+use crate::device::{self, Device, DeviceInfo, DeviceSelector};
+use crate::{Error, Result};
+
+/// One or more open cards, with their common kernels loaded.
+#[derive(Clone)]
+pub struct Gpu(Arc<[Arc<Card>]>);
+
+/// Whether a sort could start at once.
+pub enum GpuState {
+    /// The cards are not open yet. Opening them takes 0.2 s, and longer with an empty kernel cache.
+    Cold,
+    /// They are open.
+    Ready(Gpu),
+    /// They cannot be used, for this reason.
+    Unavailable(Error),
+}
+
+/// A card, and the budget on it that a sort draws from.
+#[derive(Clone)]
+pub(super) struct Site {
+    pub card: Arc<Card>,
+    pub budget: Arc<Budget>,
+}
+
+type Opening = Shared<Job<Gpu>>;
+
+static OPENINGS: LazyLock<Mutex<HashMap<DeviceSelector, Opening>>> = LazyLock::new(Mutex::default);
+
+impl Gpu {
+    /// Opens the cards on another thread, once in a process.
+    pub async fn open(selector: &DeviceSelector) -> Result<Self> {
+        device::check_process()?;
+        Self::opening(selector).await?.healthy()
+    }
+
+    /// Starts to open the cards in the background.
+    pub fn warm_up(selector: &DeviceSelector) {
+        if device::check_process().is_ok() {
+            drop(Self::opening(selector));
+        }
+    }
+
+    /// Never blocks, and starts nothing.
+    pub fn state(selector: &DeviceSelector) -> GpuState {
+        let outcome = match device::check_process() {
+            Ok(()) => OPENINGS.lock().get(selector).and_then(lasting_outcome),
+            Err(forked) => Some(Err(forked)),
+        };
+        match outcome.map(|opened| opened?.healthy()) {
+            None => GpuState::Cold,
+            Some(Ok(gpu)) => GpuState::Ready(gpu),
+            Some(Err(reason)) => GpuState::Unavailable(reason),
+        }
+    }
+
+    /// The first card.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0[0].device.info()
+    }
+
+    fn opening(selector: &DeviceSelector) -> Opening {
+        let mut openings = OPENINGS.lock();
+        let is_current = |opening: &&Opening| {
+            Opening::clone(opening).now_or_never().is_none() || lasting_outcome(opening).is_some()
+        };
+        if let Some(opening) = openings.get(selector).filter(is_current) {
+            return opening.clone();
+        }
+        device::guard_exit();
+        let wanted = selector.clone();
+        let opening = Job::on_thread(async move {
+            let cards = Device::open_all(&wanted)?.into_iter().map(Card::open);
+            cards.collect::<Result<_>>().map(Self)
+        })
+        .shared();
+        openings.insert(selector.clone(), opening.clone());
+        opening
+    }
+
+    fn healthy(self) -> Result<Self> {
+        self.next_card(0).map(drop).map(|()| self)
+    }
+
+    /// The first card from `start` on that no fault has killed.
+    fn next_card(&self, start: usize) -> Result<&Arc<Card>> {
+        let cards = self
+            .0
+            .iter()
+            .cycle()
+            .skip(start % self.0.len())
+            .take(self.0.len());
+        let mut checked = cards.map(|card| card.health().map(|()| card));
+        let first = checked.next().expect("a selector means at least one card");
+        first.or_else(|fault| checked.find_map(Result::ok).ok_or(fault))
+    }
+
+    /// The cards take turns.
+    pub(super) fn site(&self, limit: Option<usize>) -> Result<Site> {
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let card = self.next_card(TURN.fetch_add(1, Relaxed))?;
+        Ok(Site {
+            card: Arc::clone(card),
+            budget: card.budget(limit),
+        })
+    }
+
+    /// The smallest budget among the cards.
+    pub(super) fn capacity(&self, limit: Option<usize>) -> usize {
+        self.0
+            .iter()
+            .map(|card| card.budget(limit).capacity())
+            .min()
+            .unwrap_or(0)
+    }
+
+    pub(super) fn card_count(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// How an opening ended, unless it is under way or met a fault that may pass.
+fn lasting_outcome(opening: &Opening) -> Option<Result<Gpu>> {
+    let outcome = opening.clone().now_or_never()?;
+    matches!(
+        outcome,
+        Ok(_) | Err(Error::Unavailable(_) | Error::Compile(_))
+    )
+    .then_some(outcome)
+}

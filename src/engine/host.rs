@@ -1,0 +1,113 @@
+//! What a sort borrows from the program around it: a memory budget and spill files.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
+
+/// The result of a call to a [`Host`]. Its error comes back as [`Error::Spill`](crate::Error::Spill).
+pub type HostResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// The host memory and disk of one sort.
+pub trait Host: Send + Sync {
+    /// Reserves `bytes`, if there is room. A sort that is refused keeps its rows elsewhere.
+    fn try_grow(&self, bytes: usize) -> bool;
+    /// Ends a reservation.
+    fn shrink(&self, bytes: usize);
+    /// Starts a temporary file. It is called on the engine's threads and may block.
+    fn create_spill(&self, schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>>;
+}
+
+/// A spill file that is being written. Its methods may block.
+pub trait SpillWriter: Send {
+    /// Appends a batch.
+    fn write(&mut self, batch: &RecordBatch) -> HostResult<()>;
+    /// Ends a file of one batch or more.
+    fn finish(self: Box<Self>) -> HostResult<Arc<dyn SpillFile>>;
+}
+
+/// A whole spill file, deleted when it and its readers have dropped.
+pub trait SpillFile: Send + Sync {
+    /// Reads it from the start. The stream may be polled on any thread.
+    fn read(&self) -> BoxStream<'static, HostResult<RecordBatch>>;
+}
+
+/// A host with no memory limit, which therefore never spills.
+#[derive(Debug, Clone, Copy)]
+pub struct UnlimitedHost;
+
+impl Host for UnlimitedHost {
+    fn try_grow(&self, _bytes: usize) -> bool {
+        true
+    }
+
+    fn shrink(&self, _bytes: usize) {}
+
+    fn create_spill(&self, _schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>> {
+        Err("this host has no disk".into())
+    }
+}
+
+/// Bytes of a host's budget, until this drops.
+pub(super) struct Reservation {
+    host: Arc<dyn Host>,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn try_new(host: &Arc<dyn Host>, bytes: usize) -> Option<Self> {
+        host.try_grow(bytes).then(|| Self {
+            host: Arc::clone(host),
+            bytes,
+        })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.host.shrink(self.bytes);
+    }
+}
+
+/// Consecutive batches in host memory.
+#[derive(Clone)]
+pub(super) struct HostRows {
+    pub batches: Vec<RecordBatch>,
+    pub bytes: usize,
+    /// Empty for the bounded amount that a sort holds on its way to the device or the disk.
+    pub reservations: Vec<Arc<Reservation>>,
+}
+
+impl HostRows {
+    pub fn unreserved(batches: Vec<RecordBatch>, bytes: usize) -> Self {
+        Self {
+            batches,
+            bytes,
+            reservations: Vec::new(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    /// Joins neighbours into chunks of up to `most_bytes`.
+    pub fn group(pieces: impl IntoIterator<Item = Self>, most_bytes: usize) -> Vec<Self> {
+        let mut chunks = Vec::<Self>::new();
+        for piece in pieces {
+            match chunks
+                .last_mut()
+                .filter(|chunk| chunk.bytes + piece.bytes <= most_bytes)
+            {
+                Some(chunk) => {
+                    chunk.bytes += piece.bytes;
+                    chunk.batches.extend(piece.batches);
+                    chunk.reservations.extend(piece.reservations);
+                }
+                None => chunks.push(piece),
+            }
+        }
+        chunks
+    }
+}

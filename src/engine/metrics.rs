@@ -1,0 +1,56 @@
+//! What a sort moved and how long it took.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::device::MemoryMeter;
+
+/// The running totals of one sort.
+#[derive(Debug)]
+pub struct SortMetrics {
+    totals: Mutex<MetricsSnapshot>,
+    pub(super) meter: Arc<MemoryMeter>,
+}
+
+/// A sort's totals so far. Times add up over runs, which can overlap.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct MetricsSnapshot {
+    /// Bytes sent to the device.
+    pub upload_bytes: usize,
+    /// Bytes fetched from the device.
+    pub download_bytes: usize,
+    /// The most device memory held at one time.
+    pub peak_device_bytes: usize,
+    /// How many times rows were sorted on the device: once, unless there were runs to merge.
+    pub device_sorts: usize,
+    /// From a run's first row until all are on the device. It includes waiting for the input.
+    pub upload_time: Duration,
+    /// Ordering the rows on the device.
+    pub sort_time: Duration,
+    /// From the first gather to the last batch. It includes waiting for the consumer.
+    pub download_time: Duration,
+}
+
+impl SortMetrics {
+    pub(super) fn new(device_memory_limit: Option<usize>) -> Self {
+        Self {
+            totals: Mutex::default(),
+            meter: Arc::new(MemoryMeter::new(device_memory_limit)),
+        }
+    }
+
+    /// The totals now.
+    pub fn snapshot(&self) -> MetricsSnapshot {
+        MetricsSnapshot {
+            peak_device_bytes: self.meter.peak(),
+            ..*self.totals.lock()
+        }
+    }
+
+    pub(super) fn update(&self, change: impl FnOnce(&mut MetricsSnapshot)) {
+        change(&mut self.totals.lock());
+    }
+}

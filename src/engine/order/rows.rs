@@ -1,0 +1,203 @@
+//! The one loop that sorts every key: sort by a word, then sort what still ties by the next.
+
+use super::RowOrder;
+use super::marks::{Marks, bitmap, bitmap_blocks};
+use crate::Result;
+use crate::device::{DeviceBuffer, DevicePtr, Stream};
+use crate::engine::launch::{ORDER, blocks_for, launch};
+use crate::engine::upload::Table;
+use crate::keys::{Extent, Field, Key, MeasuredKey, Packing, Word};
+use crate::primitives::{Comparator, MergeSort, Number, RadixSort, Segments, Sort};
+
+/// Narrower rows take 32-bit words, so that scratch stays within twice the input plus 8 bytes a row.
+const ROW_BYTES_FOR_WIDE_WORDS: usize = 11;
+
+/// The row numbers of `table` in stable sorted order.
+pub(crate) fn sort_rows(stream: &Stream, table: &Table, keys: &[Key]) -> Result<DeviceBuffer<u32>> {
+    // A key that is null throughout orders nothing.
+    let probes = keys
+        .iter()
+        .filter_map(|key| Some((key, key.probes(table.first_valid_row(key.column)? as u32))));
+    let (keys, probes): (Vec<_>, Vec<_>) = probes.unzip();
+    let extents = measure(stream, table, &probes.concat())?;
+    let mut rest = extents.as_slice();
+    let measured = keys.into_iter().zip(&probes).map(|(key, probes)| {
+        let extents;
+        (extents, rest) = rest.split_at(probes.len());
+        MeasuredKey {
+            key,
+            extents,
+            has_nulls: table.has_nulls(key.column),
+        }
+    });
+    let measured: Vec<_> = measured.collect();
+
+    let narrow = Packing::new(&measured, u32::BITS);
+    if narrow.words.len() == 1 || table.bytes() < ROW_BYTES_FOR_WIDE_WORDS * table.rows {
+        sort_by_words::<u32>(stream, table, &narrow)
+    } else {
+        sort_by_words::<u64>(stream, table, &Packing::new(&measured, u64::BITS))
+    }
+}
+
+/// Loads the radix sort for words of type `W`.
+pub(crate) fn warm<W: Number>(stream: &Stream) -> Result<()> {
+    let (mut words, mut order) = (stream.zeroed::<W>(2)?, stream.zeroed::<u32>(2)?);
+    RadixSort::new().sort_with_indices(stream, &mut words, &mut order)?;
+    stream.synchronize()
+}
+
+fn measure(stream: &Stream, table: &Table, fields: &[Field]) -> Result<Vec<Extent>> {
+    let (count, fields) = (fields.len(), stream.upload(fields)?);
+    let mut extents = stream.zeroed::<Extent>(count)?;
+    let blocks = blocks_for(table.rows).min(16 * stream.device().info().multiprocessors as usize);
+    let (from, to) = (fields.read_on(stream)?, extents.write_on(stream)?);
+    // SAFETY: there is an extent for each field, and the fields are of the table's columns.
+    unsafe {
+        launch(
+            stream,
+            ORDER,
+            "measure_fields",
+            (blocks, count),
+            &[&table.view, &(table.rows as u64), &from, &to],
+        )
+    }?;
+    stream.download(&extents)
+}
+
+fn sort_by_words<W: Number>(
+    stream: &Stream,
+    table: &Table,
+    packing: &Packing,
+) -> Result<DeviceBuffer<u32>> {
+    let by = |word: &Word| RadixSort::<W>::new().bits(0..word.bits.max(1));
+    let (mut words, mut order) = (
+        stream.uninit::<W>(table.rows)?,
+        stream.uninit::<u32>(table.rows)?,
+    );
+    encode(stream, table, &packing.words[0], None, &mut words)?;
+    by(&packing.words[0]).sort_with_indices(stream, &mut words, &mut order)?;
+    if packing.words.len() == 1 {
+        return Ok(order);
+    }
+
+    let mut heads = bitmap(stream, table.rows)?;
+    for word in &packing.words[1..] {
+        let Some(ties) = find_ties(stream, &words, &mut heads)? else {
+            return Ok(order);
+        };
+        encode(stream, table, word, Some((&order, &heads)), &mut words)?;
+        by(word)
+            .segments(&ties)
+            .sort_pairs(stream, &mut words, &mut order)?;
+    }
+    if !packing.remainder.is_empty()
+        && let Some(ties) = find_ties(stream, &words, &mut heads)?
+    {
+        drop(words);
+        let fields = stream.upload(&packing.remainder)?;
+        // SAFETY: the comparator reads the table at row numbers, and both outlive the queueing.
+        let comparator = unsafe {
+            Comparator::<u32>::from_source(ROW_COMPARATOR, &RowOrder::new(stream, table, &fields)?)
+        };
+        MergeSort::by(&comparator)
+            .segments(&ties)
+            .sort_keys(stream, &mut order)?;
+    }
+    Ok(order)
+}
+
+const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
+
+#[cfg(test)]
+pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::device::Program {
+    // SAFETY: it never runs.
+    let comparator = unsafe { Comparator::<u32>::from_source(ROW_COMPARATOR, &0u8) };
+    MergeSort::by(&comparator).program(target, 4, 0).0
+}
+
+/// Fills `words`: for all rows in input order, or, given the order and its heads, for tied rows.
+fn encode<W: Number>(
+    stream: &Stream,
+    table: &Table,
+    word: &Word,
+    so_far: Option<(&DeviceBuffer<u32>, &DeviceBuffer<u32>)>,
+    words: &mut DeviceBuffer<W>,
+) -> Result<()> {
+    let slices = stream.upload(&word.slices)?;
+    let (order, heads) = match so_far {
+        Some((order, heads)) => (order.read_on(stream)?, heads.read_on(stream)?),
+        None => (DevicePtr::NULL, DevicePtr::NULL),
+    };
+    let (rows, slice_count, word_bytes) = (
+        table.rows as u64,
+        slices.len() as u32,
+        size_of::<W>() as u32,
+    );
+    let (slices, words) = (slices.read_on(stream)?, words.write_on(stream)?);
+    // SAFETY: the words and the order have an item for each row, and the heads a bit more.
+    unsafe {
+        launch(
+            stream,
+            ORDER,
+            "encode_word",
+            blocks_for(table.rows),
+            &[
+                &table.view,
+                &rows,
+                &slices,
+                &slice_count,
+                &order,
+                &heads,
+                &words,
+                &word_bytes,
+            ],
+        )
+    }
+}
+
+/// The runs of two or more rows that every word so far leaves equal. It adds to `heads` the runs
+/// that the sorted `words` start.
+fn find_ties<W: Number>(
+    stream: &Stream,
+    words: &DeviceBuffer<W>,
+    heads: &mut DeviceBuffer<u32>,
+) -> Result<Option<Segments>> {
+    let rows = words.len();
+    let (mut begins, mut ends) = (bitmap(stream, rows)?, bitmap(stream, rows)?);
+    let (bits, bitmap_words) = (heads.write_on(stream)?, heads.len());
+    // SAFETY: the three bitmaps have the same length, with a bit for each thread of `mark_heads`.
+    unsafe {
+        launch(
+            stream,
+            ORDER,
+            "mark_heads",
+            bitmap_blocks(rows),
+            &[
+                &words.read_on(stream)?,
+                &(size_of::<W>() as u32),
+                &(rows as u64),
+                &bits,
+            ],
+        )?;
+        launch(
+            stream,
+            ORDER,
+            "mark_ties",
+            blocks_for(bitmap_words),
+            &[
+                &bits,
+                &(bitmap_words as u64),
+                &begins.write_on(stream)?,
+                &ends.write_on(stream)?,
+            ],
+        )?;
+    }
+    let begins = Marks::new(stream, begins)?.positions;
+    if begins.is_empty() {
+        return Ok(None);
+    }
+    let ends = Marks::new(stream, ends)?.positions;
+    // SAFETY: begins and ends alternate along one bitmap of the rows, so they cannot overlap.
+    Ok(Some(unsafe { Segments::new_unchecked(begins, ends) }))
+}

@@ -1,0 +1,44 @@
+//! The size of each step, from the capacity of the device budget.
+
+use crate::device::SLOT_BYTES;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sizes {
+    pub capacity: usize,
+}
+
+impl Sizes {
+    /// Row numbers are 32 bits wide, and kernels count past the last.
+    pub const MOST_RUN_ROWS: usize = 1 << 31;
+    /// The most runs on the host that are merged at once.
+    pub const MOST_RUNS: usize = 128;
+    /// The same for files. A file that is being read takes two descriptors, and 128 must be enough.
+    pub const MOST_FILES: usize = 44;
+
+    /// The working memory of one run. The other half of the budget may be parked.
+    pub fn run_bytes(self) -> usize {
+        self.capacity / 2
+    }
+
+    /// The host bytes of one upload. With its padding, a chunk fits one pinned slot.
+    pub fn chunk_bytes(self) -> usize {
+        (self.capacity / 64).min(SLOT_BYTES - (16 << 10))
+    }
+
+    /// The device memory that gathered pieces pass through, for a run of `bytes`.
+    pub fn gather_bytes(self, bytes: usize) -> usize {
+        (self.capacity / 16)
+            .min(160 << 20)
+            .min((2 * bytes).max(16 << 20))
+    }
+
+    /// The rows that one step of a merge loads. Three steps fit in parked memory.
+    pub fn merge_bytes(self) -> usize {
+        (self.capacity / 20).min(256 << 20)
+    }
+
+    /// A batch of a stored run. One from each of the most runs fills half a step.
+    pub fn stored_batch_bytes(self) -> usize {
+        (self.merge_bytes() / (2 * Self::MOST_RUNS)).max(8 << 10)
+    }
+}

@@ -1,0 +1,164 @@
+//! One sort, from its inputs to its output.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use parking_lot::{Mutex, RwLock};
+
+use super::compare::Bound;
+use super::context::SortContext;
+use super::download::Shape;
+use super::input::Pending;
+use super::runs::{Position, RunSet, Sorted};
+use super::{BatchStream, Gpu, Host, SortInput, SortMetrics, SortSpec};
+use crate::Result;
+
+/// The first chunks are small, so that a small input still goes up on several threads.
+const FIRST_CHUNK_BYTES: usize = 1 << 20;
+
+/// A sort on the GPU. Clones are the same sort. Dropping them all, and the output, cancels it.
+#[derive(Clone)]
+pub struct Sorter(Arc<Shared>);
+
+struct Shared {
+    context: Arc<SortContext>,
+    runs: futures::lock::Mutex<RunSet>,
+    pending: Mutex<Vec<Arc<Mutex<Pending>>>>,
+    // What inputs read for every batch, kept outside the lock on the runs.
+    threshold: RwLock<Option<Bound>>,
+    chunk_bytes: AtomicUsize,
+}
+
+impl Sorter {
+    /// Starts a sort whose host memory and spill files come from `host`.
+    pub fn new(gpu: &Gpu, spec: SortSpec, host: Arc<dyn Host>) -> Result<Self> {
+        let context = Arc::new(SortContext::new(gpu, spec, host)?);
+        let runs = RunSet::new(&context)?;
+        let chunk_bytes = runs.sizes().chunk_bytes().min(FIRST_CHUNK_BYTES).into();
+        Ok(Self(Arc::new(Shared {
+            context,
+            runs: runs.into(),
+            pending: Mutex::default(),
+            threshold: RwLock::default(),
+            chunk_bytes,
+        })))
+    }
+
+    /// A way in for one partition. Several can push at the same time.
+    pub fn input(&self) -> SortInput {
+        let mut inputs = self.0.pending.lock();
+        let pending = Arc::clone(inputs.push_mut(Arc::default()));
+        SortInput {
+            sorter: self.clone(),
+            position: inputs.len(),
+            pending,
+        }
+    }
+
+    /// Sorts the rows of all finished inputs. It succeeds only when the first batch is ready.
+    pub async fn finish(&self) -> Result<SortedStream> {
+        let mut runs = self.0.runs.lock().await;
+        let Sorted { mut batches, shape } = runs.finish().await?;
+        let first = batches.try_next().await?;
+        let is_windowed = shape == Shape::Final;
+        // The stream ends only after this, so that a sort that is read to its end holds nothing.
+        let cleared = stream::once(runs.clear()).try_filter_map(|()| future::ok(None));
+
+        let spec = &self.context().spec;
+        let mut batches = stream::iter(first.map(Ok))
+            .chain(batches)
+            .chain(cleared)
+            .boxed();
+        if !is_windowed && spec.window.is_none() {
+            let columns: Vec<_> = (0..spec.output_columns).collect();
+            batches = batches
+                .map(move |batch| Ok(batch?.project(&columns)?))
+                .boxed();
+        }
+        Ok(SortedStream {
+            batches,
+            is_windowed,
+        })
+    }
+
+    /// After an error, once pushes have stopped: every pushed row that can be in the answer.
+    /// `None` if the host was short of memory and some rows were only on the device.
+    pub async fn take_input(&self) -> Option<BatchStream> {
+        let taken = self.0.runs.lock().await.take_rows()?;
+        let inputs = std::mem::take(&mut *self.0.pending.lock());
+        let pending = inputs
+            .into_iter()
+            .flat_map(|pending| std::mem::take(&mut *pending.lock()).slices);
+        Some(
+            taken
+                .chain(stream::iter(pending).map(|(batch, _)| Ok(batch)))
+                .boxed(),
+        )
+    }
+
+    /// The sort's running totals.
+    pub fn metrics(&self) -> Arc<SortMetrics> {
+        Arc::clone(&self.context().metrics)
+    }
+
+    pub(super) fn context(&self) -> &Arc<SortContext> {
+        &self.0.context
+    }
+
+    pub(super) fn threshold(&self) -> Option<Bound> {
+        self.0.threshold.read().clone()
+    }
+
+    pub(super) fn chunk_bytes(&self) -> usize {
+        self.0.chunk_bytes.load(Relaxed)
+    }
+
+    /// Moves one chunk from `pending` into the open run.
+    pub(super) async fn submit(&self, position: Position, pending: &Mutex<Pending>) -> Result<()> {
+        let mut runs = self.0.runs.lock().await;
+        let chunk_bytes = self.chunk_bytes();
+        let (slices, rows, bytes) = pending.lock().next_chunk(chunk_bytes);
+        runs.make_room(rows, bytes).await?;
+        let mut pending = pending.lock();
+        pending.bytes -= bytes;
+        let batches = pending
+            .slices
+            .drain(..slices)
+            .map(|(batch, _)| batch)
+            .collect();
+        runs.add(position, self.context().hold(batches, bytes));
+
+        self.0.threshold.write().clone_from(&runs.threshold);
+        self.0.chunk_bytes.store(
+            runs.sizes().chunk_bytes().min(chunk_bytes + bytes / 16),
+            Relaxed,
+        );
+        Ok(())
+    }
+}
+
+/// The sorted batches. The device downloads a bounded number ahead of the reader.
+pub struct SortedStream {
+    batches: BatchStream,
+    is_windowed: bool,
+}
+
+impl SortedStream {
+    /// For a sort with a window: whether it was applied. If the input was larger than the device it
+    /// was not, and the batches hold all pushed columns.
+    pub fn is_windowed(&self) -> bool {
+        self.is_windowed
+    }
+}
+
+impl Stream for SortedStream {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}

@@ -1,0 +1,83 @@
+//! Streams bytes of any length to the device through one pinned slot.
+
+use bytemuck::Pod;
+
+use crate::Result;
+use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream};
+
+pub(crate) struct Writer<'a, 'ring> {
+    slot: &'a mut Slot<'ring>,
+    stream: &'a Stream,
+    target: &'a DeviceBuffer<u8>,
+    /// Where in the target the slot's bytes go.
+    start: usize,
+    filled: usize,
+}
+
+impl<'a, 'ring> Writer<'a, 'ring> {
+    pub fn new(
+        slot: &'a mut Slot<'ring>,
+        stream: &'a Stream,
+        target: &'a DeviceBuffer<u8>,
+        start: usize,
+    ) -> Self {
+        Self {
+            slot,
+            stream,
+            target,
+            start,
+            filled: 0,
+        }
+    }
+
+    /// The slot's unfilled bytes: at least `least`.
+    fn room(&mut self, least: usize) -> Result<&mut [u8]> {
+        if SLOT_BYTES - self.filled < least {
+            self.flush()?;
+        }
+        Ok(&mut self.slot.bytes()?[self.filled..])
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let room = self.room(1)?;
+            let (now, later) = bytes.split_at(bytes.len().min(room.len()));
+            room[..now.len()].copy_from_slice(now);
+            self.filled += now.len();
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    /// Writes computed numbers straight into the slot. The position must be aligned for them.
+    pub fn write_each<T: Pod>(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item = T>,
+    ) -> Result<()> {
+        while items.len() > 0 {
+            let room = self.room(size_of::<T>())?;
+            let bytes = size_of::<T>() * items.len().min(room.len() / size_of::<T>());
+            let places: &mut [T] = bytemuck::cast_slice_mut(&mut room[..bytes]);
+            places
+                .iter_mut()
+                .zip(&mut items)
+                .for_each(|(place, item)| *place = item);
+            self.filled += bytes;
+        }
+        Ok(())
+    }
+
+    /// Skips to the next multiple of `alignment`, which divides the start and the slot's size.
+    pub fn align(&mut self, alignment: usize) {
+        self.filled = self.filled.next_multiple_of(alignment);
+    }
+
+    /// Queues the copy of all that was written.
+    pub fn flush(&mut self) -> Result<()> {
+        let end = self.start + self.filled;
+        self.slot
+            .upload(self.stream, self.target, self.start..end)?;
+        (self.start, self.filled) = (end, 0);
+        Ok(())
+    }
+}

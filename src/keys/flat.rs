@@ -1,0 +1,213 @@
+//! Gives a key of any type a flat column with the same order.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{SortOptions, take};
+use arrow::datatypes::{DataType, Int16Type, Int32Type, Int64Type, RunEndIndexType};
+use arrow::row::{RowConverter, SortField};
+
+use crate::{Error, Result};
+
+/// How a flat column lies on the device.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Storage {
+    /// Values of this many bytes.
+    Fixed(usize),
+    Bits,
+    /// 32-bit offsets and bytes, whatever the layout on the host.
+    Text,
+}
+
+impl Storage {
+    /// `None` for a type that is not flat.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::{
+            Binary, BinaryView, Boolean, FixedSizeBinary, LargeBinary, LargeUtf8, Utf8, Utf8View,
+        };
+        match data_type {
+            Boolean => Some(Self::Bits),
+            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Some(Self::Text),
+            FixedSizeBinary(width @ 1..) => Some(Self::Fixed(*width as usize)),
+            other => other.primitive_width().map(Self::Fixed),
+        }
+    }
+}
+
+/// Consecutive rows of a flat column.
+pub(crate) struct FlatColumn {
+    /// Flat arrays that are read end to end.
+    pub values: Vec<ArrayRef>,
+    /// Each row's place among the values, where rows share them.
+    pub codes: Option<Vec<u32>>,
+    /// The length and the nulls of each input array.
+    pub nulls: Vec<(usize, Option<NullBuffer>)>,
+}
+
+impl FlatColumn {
+    /// Arrays that are flat already.
+    pub fn new(values: Vec<ArrayRef>) -> Self {
+        let nulls = values
+            .iter()
+            .map(|array| (array.len(), array.logical_nulls()))
+            .collect();
+        Self {
+            values,
+            codes: None,
+            nulls,
+        }
+    }
+}
+
+/// The way from a key's type to a flat one.
+///
+/// Dictionaries and runs keep their shared values, so a long value crosses the link once a chunk.
+/// Nested values take `arrow-row`'s format, whose bytes hold the direction and the place of nulls.
+#[derive(Debug)]
+pub(crate) struct Flattening {
+    nested: Option<RowConverter>,
+    pub data_type: DataType,
+    pub storage: Storage,
+    pub options: SortOptions,
+}
+
+impl Flattening {
+    pub fn new(key_type: &DataType, options: SortOptions) -> Result<Self> {
+        let value_type = match key_type {
+            DataType::Dictionary(_, values) => values,
+            DataType::RunEndEncoded(_, values) => values.data_type(),
+            other => other,
+        };
+        if let Some(storage) = Storage::of(value_type) {
+            return Ok(Self {
+                nested: None,
+                data_type: value_type.clone(),
+                storage,
+                options,
+            });
+        }
+        if holds_union(value_type) {
+            return Err(Error::Unsupported(
+                "a Union key has no single order in DataFusion".into(),
+            ));
+        }
+        let converter = RowConverter::new(vec![SortField::new_with_options(
+            value_type.clone(),
+            options,
+        )])
+        .map_err(|_| Error::Unsupported(format!("a key of type {key_type} has no order")))?;
+        let options = SortOptions {
+            descending: false,
+            ..options
+        };
+        Ok(Self {
+            nested: Some(converter),
+            data_type: DataType::LargeBinary,
+            storage: Storage::Text,
+            options,
+        })
+    }
+
+    pub fn apply(&self, arrays: Vec<ArrayRef>) -> Result<FlatColumn> {
+        let mut column = FlatColumn::new(arrays);
+        let coded: Option<Vec<_>> = column
+            .values
+            .iter()
+            .map(|array| shared_values(array))
+            .collect();
+        if let Some(coded) = coded {
+            (column.values, column.codes) =
+                join(&coded).map(|(values, codes)| (values, Some(codes)))?;
+        }
+        if let Some(converter) = &self.nested {
+            for values in &mut column.values {
+                let rows = converter.convert_columns(std::slice::from_ref(values))?;
+                *values = Arc::new(LargeBinaryArray::from_iter_values(rows.iter()));
+            }
+        }
+        Ok(column)
+    }
+}
+
+fn holds_union(data_type: &DataType) -> bool {
+    use DataType::{
+        Dictionary, FixedSizeList, LargeList, LargeListView, List, ListView, Map, RunEndEncoded,
+        Struct, Union,
+    };
+    match data_type {
+        Union(..) => true,
+        Dictionary(_, values) => holds_union(values),
+        Struct(fields) => fields.iter().any(|field| holds_union(field.data_type())),
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _)
+        | RunEndEncoded(_, item) => holds_union(item.data_type()),
+        _ => false,
+    }
+}
+
+/// The values of a dictionary or of runs, and each row's place among them.
+type Coded = (ArrayRef, Vec<usize>);
+
+fn shared_values(array: &dyn Array) -> Option<Coded> {
+    fn runs<R: RunEndIndexType>(array: &dyn Array) -> Option<Coded> {
+        let runs = array.as_run_opt::<R>()?;
+        let first = runs.get_start_physical_index();
+        let mut places = Vec::with_capacity(runs.len());
+        for (run, end) in runs.run_ends().sliced_values().enumerate() {
+            places.resize(
+                arrow::datatypes::ArrowNativeType::as_usize(end),
+                first + run,
+            );
+        }
+        Some((Arc::clone(runs.values()), places))
+    }
+    match array.as_any_dictionary_opt() {
+        // Every row is null, and needs some value to point at.
+        Some(dictionary) if dictionary.values().is_empty() => Some((
+            arrow::array::new_null_array(dictionary.values().data_type(), 1),
+            vec![0; array.len()],
+        )),
+        Some(dictionary) => Some((
+            Arc::clone(dictionary.values()),
+            dictionary.normalized_keys(),
+        )),
+        None => runs::<Int16Type>(array)
+            .or_else(|| runs::<Int32Type>(array))
+            .or_else(|| runs::<Int64Type>(array)),
+    }
+}
+
+/// Lists the values once for arrays that share them, and never more values than there are rows.
+fn join(coded: &[Coded]) -> Result<(Vec<ArrayRef>, Vec<u32>)> {
+    let (mut listed, mut codes, mut base) = (Vec::new(), Vec::new(), 0);
+    for group in coded.chunk_by(|a, b| a.0.to_data().ptr_eq(&b.0.to_data())) {
+        let mut values = Arc::clone(&group[0].0);
+        let mut places: Vec<usize> = group
+            .iter()
+            .flat_map(|(_, places)| places)
+            .copied()
+            .collect();
+        if values.len() > places.len() {
+            let mut used = places.clone();
+            used.sort_unstable();
+            used.dedup();
+            places
+                .iter_mut()
+                .for_each(|place| *place = used.partition_point(|other| other < place));
+            values = take(
+                &values,
+                &UInt64Array::from_iter_values(used.iter().map(|place| *place as u64)),
+                None,
+            )?;
+        }
+        codes.extend(places.iter().map(|place| (base + place) as u32));
+        base += values.len();
+        listed.push(values);
+    }
+    Ok((listed, codes))
+}

@@ -1,0 +1,7 @@
+//! The Arrow engine against a stable sort on the host. It has no CPU path, so the GPU always runs.
+
+mod harness;
+mod host;
+mod memory;
+mod order;
+mod runs;
