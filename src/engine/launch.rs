@@ -1,7 +1,7 @@
 //! Launches of the kernels in `kernels/arrow`.
 
 use crate::Result;
-use crate::device::{Grid, KernelArg, Program, Stream};
+use crate::device::{Grid, KernelArg, Program, Stream, Target};
 
 /// The block size of all of them.
 pub(super) const BLOCK: usize = 256;
@@ -29,8 +29,8 @@ pub(super) unsafe fn launch(
     unsafe { stream.launch(&kernel, grid, BLOCK as u32, 0, arguments) }
 }
 
-#[cfg(test)]
-pub(crate) fn variants(target: &crate::device::Target) -> Vec<Program> {
+/// The programs that only the engine uses.
+pub(crate) fn variants(target: &Target) -> Vec<Program> {
     let mut programs = Vec::from([ORDER, GATHER, WINDOW].map(Program::file));
     programs.push(super::order::comparator_program(target));
     programs

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::{Budget, worker_count};
-use crate::device::{Device, Program, StagingRing, Stream};
-use crate::engine::launch::{GATHER, ORDER};
-use crate::engine::order;
+use crate::device::{Device, SLOT_BYTES, StagingRing, Stream};
+use crate::engine::{launch, order};
 use crate::{Error, Result};
 
 pub(crate) struct Card {
@@ -16,6 +16,8 @@ pub(crate) struct Card {
     pub ring: StagingRing,
     /// Carries all chunks, so that a sort has one stream to follow.
     pub uploads: Stream,
+    /// In bytes a second.
+    pub link_speed: f64,
     worker_streams: Vec<Stream>,
     budgets: Mutex<HashMap<Option<usize>, Arc<Budget>>>,
     fatal_fault: OnceLock<Error>,
@@ -29,7 +31,7 @@ impl Card {
         if let Some(card) = cards.iter().find(|card| card.device == device) {
             return Ok(Arc::clone(card));
         }
-        let card = Self {
+        let mut card = Self {
             device,
             ring: StagingRing::new(device, 2 * worker_count()),
             uploads: device.stream()?,
@@ -38,29 +40,40 @@ impl Card {
                 .collect::<Result<_>>()?,
             budgets: Mutex::default(),
             fatal_fault: OnceLock::new(),
+            link_speed: 0.0,
         };
         card.warm()?;
+        card.link_speed = card.measure_link()?;
         Ok(Arc::clone(cards.push_mut(Arc::new(card))))
     }
 
-    /// Compiles, side by side, what nearly every sort needs.
+    /// Compiles every kernel that a sort can need, side by side, so that no query waits for one.
     fn warm(&self) -> Result<()> {
-        let load = |file| self.device.load(&Program::file(file)).map(drop);
-        let steps: [&(dyn Fn() -> Result<()> + Sync); 5] = [
-            &|| load(ORDER),
-            &|| load(GATHER),
-            &|| order::warm::<u32>(&self.uploads),
-            &|| order::warm::<u64>(&self.uploads),
-            &|| self.ring.acquire().map(drop),
-        ];
+        let programs = launch::variants(&self.device.info().target);
         std::thread::scope(|scope| {
-            let mut threads = steps.map(|step| scope.spawn(step)).into_iter();
-            threads.try_for_each(|thread| {
+            let mut threads: Vec<_> = programs
+                .iter()
+                .map(|program| scope.spawn(|| self.device.load(program).map(drop)))
+                .collect();
+            threads.push(scope.spawn(|| order::warm::<u32>(&self.uploads)));
+            threads.push(scope.spawn(|| order::warm::<u64>(&self.uploads)));
+            threads.into_iter().try_for_each(|thread| {
                 thread
                     .join()
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
         })
+    }
+
+    /// Times one slot's upload, the second of two: the first wakes the link from its power saving.
+    fn measure_link(&self) -> Result<f64> {
+        let (target, mut slot) = (self.uploads.uninit(SLOT_BYTES)?, self.ring.acquire()?);
+        let mut time = || {
+            let start = Instant::now();
+            slot.upload(&self.uploads, &target, 0..SLOT_BYTES)?;
+            slot.bytes().map(|_| start.elapsed())
+        };
+        Ok(SLOT_BYTES as f64 / time()?.min(time()?).as_secs_f64())
     }
 
     pub fn worker_stream(&self, worker: usize) -> &Stream {

@@ -87,6 +87,19 @@ pub(crate) async fn first_result<T, U>(
     }
 }
 
+/// Yields once, so that a job whose other waits are always over can still be cancelled.
+pub(crate) async fn allow_cancel() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let message = panic

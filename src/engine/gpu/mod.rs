@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub(super) use self::budget::{Budget, Lease};
 pub(super) use self::card::Card;
-pub(super) use self::job::{Job, Share, first_result, worker_count};
+pub(super) use self::job::{Job, Share, allow_cancel, first_result, worker_count};
 use crate::device::{self, Device, DeviceInfo, DeviceSelector};
 use crate::{Error, Result};
 
@@ -73,6 +73,14 @@ impl Gpu {
     /// The first card.
     pub fn info(&self) -> &DeviceInfo {
         self.0[0].device.info()
+    }
+
+    /// The bytes a second that the slowest card's link carried when it was opened.
+    pub fn link_speed(&self) -> f64 {
+        self.0
+            .iter()
+            .map(|card| card.link_speed)
+            .fold(f64::INFINITY, f64::min)
     }
 
     fn opening(selector: &DeviceSelector) -> Opening {

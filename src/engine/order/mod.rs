@@ -4,9 +4,7 @@ mod marks;
 mod rows;
 mod window;
 
-#[cfg(test)]
-pub(super) use rows::comparator_program;
-pub(super) use rows::{sort_rows, warm};
+pub(super) use rows::{comparator_program, sort_rows, warm};
 pub(super) use window::{WindowColumns, default_rows};
 
 use bytemuck::{Pod, Zeroable};

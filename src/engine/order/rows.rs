@@ -3,11 +3,11 @@
 use super::RowOrder;
 use super::marks::{Marks, bitmap, bitmap_blocks};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Stream};
+use crate::device::{DeviceBuffer, DevicePtr, Program, Stream, Target};
 use crate::engine::launch::{ORDER, blocks_for, launch};
 use crate::engine::upload::Table;
 use crate::keys::{Extent, Field, Key, MeasuredKey, Packing, Word};
-use crate::primitives::{Comparator, MergeSort, Number, RadixSort, Segments, Sort};
+use crate::primitives::{Comparator, MergeSort, Number, RadixSort, Segments, Sort, exclusive_scan};
 
 /// Narrower rows take 32-bit words, so that scratch stays within twice the input plus 8 bytes a row.
 const ROW_BYTES_FOR_WIDE_WORDS: usize = 11;
@@ -40,10 +40,11 @@ pub(crate) fn sort_rows(stream: &Stream, table: &Table, keys: &[Key]) -> Result<
     }
 }
 
-/// Loads the radix sort for words of type `W`.
+/// Loads the primitives that a sort by words of type `W` uses.
 pub(crate) fn warm<W: Number>(stream: &Stream) -> Result<()> {
     let (mut words, mut order) = (stream.zeroed::<W>(2)?, stream.zeroed::<u32>(2)?);
     RadixSort::new().sort_with_indices(stream, &mut words, &mut order)?;
+    exclusive_scan(stream, &mut order)?;
     stream.synchronize()
 }
 
@@ -109,8 +110,7 @@ fn sort_by_words<W: Number>(
 
 const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
 
-#[cfg(test)]
-pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::device::Program {
+pub(crate) fn comparator_program(target: &Target) -> Program {
     // SAFETY: it never runs.
     let comparator = unsafe { Comparator::<u32>::from_source(ROW_COMPARATOR, &0u8) };
     MergeSort::by(&comparator).program(target, 4, 0).0

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::compare::Bound;
 use crate::engine::context::SortContext;
+use crate::engine::gpu::allow_cancel;
 use crate::engine::host::HostRows;
 use crate::engine::{BatchStream, HostResult, SpillFile, SpillWriter, used_bytes};
 use crate::{Error, Result};
@@ -47,6 +48,7 @@ impl StoredRun {
             last_row = Some(Bound::last_of(&batch));
             if let Some(file) = &mut file {
                 spill_result(file.write(&batch))?;
+                allow_cancel().await;
                 continue;
             }
             let (schema, bytes) = (batch.schema(), used_bytes(&batch));
@@ -81,8 +83,10 @@ impl StoredRun {
 
     /// Whether it holds memory that the host has run short of since.
     pub fn must_spill(&self, context: &SortContext) -> bool {
-        self.in_memory()
-            .is_some_and(|held| must_spill(context, held.iter().map(|rows| rows.bytes).sum()))
+        context.is_short_of_memory()
+            && self
+                .in_memory()
+                .is_some_and(|held| must_spill(context, held.iter().map(|rows| rows.bytes).sum()))
     }
 
     pub fn read(self) -> BatchStream {
