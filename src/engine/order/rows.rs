@@ -112,7 +112,9 @@ const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
 
 pub(crate) fn comparator_program(target: &Target) -> Program {
     // SAFETY: it never runs.
-    let comparator = unsafe { Comparator::<u32>::from_source(ROW_COMPARATOR, &0u8) };
+    let comparator = unsafe {
+        Comparator::<u32>::from_source(ROW_COMPARATOR, &<RowOrder as bytemuck::Zeroable>::zeroed())
+    };
     MergeSort::by(&comparator).program(target, 4, 0).0
 }
 
