@@ -7,6 +7,12 @@ pub mod engine;
 mod error;
 mod kernels;
 mod keys;
+#[cfg(feature = "datafusion")]
+mod plan;
 pub mod primitives;
 
 pub use error::{Error, Result};
+#[cfg(feature = "datafusion")]
+pub use plan::{
+    CpuFallbackExec, GpuSortExec, GpuSortExt, GpuSortOptions, GpuSortRule, Mode, SortReport,
+};

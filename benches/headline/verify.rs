@@ -1,0 +1,97 @@
+//! Checks an answer without sorting again: its order, and a checksum of its rows.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{Int32Type, UInt64Type};
+use arrow::row::{RowConverter, Rows, SortField};
+use rayon::prelude::*;
+
+use super::{Case, Shape};
+
+/// Panics unless `output` is the answer to `case` over `input`.
+pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) {
+    let keys = |batch: &RecordBatch| encode(batch, case.keys);
+    let key_at = |batch: &RecordBatch, row| keys(&batch.slice(row, 1)).row(0).owned();
+    let last_key = |batch: &RecordBatch| key_at(batch, batch.num_rows() - 1);
+    output.retain(|batch| batch.num_rows() > 0);
+    if case.shape == Shape::Window {
+        // The query has no ORDER BY, and its batches come from several partitions.
+        output.sort_by_cached_key(|batch| key_at(batch, 0));
+        verify_row_numbers(&output);
+    }
+    assert!(
+        output
+            .par_iter()
+            .all(|batch| keys(batch).iter().is_sorted()),
+        "a batch is out of order"
+    );
+    let ordered = |pair: &[RecordBatch]| last_key(&pair[0]) <= key_at(&pair[1], 0);
+    assert!(
+        output.par_windows(2).all(ordered),
+        "batches are out of order"
+    );
+
+    let rows = |batches: &[RecordBatch]| batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+    let (expected_rows, threshold) = match case.shape {
+        Shape::Limit(limit) => (limit.min(rows(input)), output.last().map(last_key)),
+        _ => (rows(input), None),
+    };
+    assert_eq!(rows(&output), expected_rows);
+
+    // The limited case has no ties, so its rows are those up to its last key.
+    let columns = case.columns_read(&input[0].schema());
+    let checksum = |batches: &[RecordBatch]| {
+        let sums = batches.par_iter().map(|batch| {
+            let bound = threshold
+                .as_ref()
+                .map(|threshold| (keys(batch), threshold.row()));
+            let kept = |row| {
+                bound
+                    .as_ref()
+                    .is_none_or(|(keys, last)| keys.row(row) <= *last)
+            };
+            let rows = encode(batch, &columns);
+            let hashes = (0..batch.num_rows())
+                .filter(|&row| kept(row))
+                .map(|row| hash(rows.row(row)));
+            hashes.fold(0, u64::wrapping_add)
+        });
+        sums.reduce(|| 0, u64::wrapping_add)
+    };
+    assert_eq!(checksum(&output), checksum(input), "the rows differ");
+}
+
+fn verify_row_numbers(output: &[RecordBatch]) {
+    let (mut group, mut expected) = (None, 0);
+    for batch in output {
+        let groups = batch.column(0).as_primitive::<Int32Type>();
+        let numbers = batch.column(2).as_primitive::<UInt64Type>();
+        for (next, &number) in groups.iter().zip(numbers.values()) {
+            expected = if next == group { expected + 1 } else { 1 };
+            group = next;
+            assert_eq!(number, expected);
+        }
+    }
+}
+
+/// The named columns as bytes that compare in SQL's default order.
+fn encode(batch: &RecordBatch, names: &[impl AsRef<str>]) -> Rows {
+    let columns: Vec<_> = names
+        .iter()
+        .map(|name| batch[name.as_ref()].clone())
+        .collect();
+    let options = SortOptions::default().nulls_last();
+    let fields = columns
+        .iter()
+        .map(|c| SortField::new_with_options(c.data_type().clone(), options));
+    let converter = RowConverter::new(fields.collect()).unwrap();
+    converter.convert_columns(&columns).unwrap()
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

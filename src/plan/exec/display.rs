@@ -1,0 +1,74 @@
+//! How `EXPLAIN` shows the operator.
+
+use std::fmt;
+
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
+
+use super::{GpuSortExec, deals_batches};
+use crate::engine::{Ranking, WindowFunction};
+use crate::plan::job::all_columns;
+
+impl DisplayAs for GpuSortExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let details = self.details().into_iter();
+        let details: Vec<_> = details
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        match format {
+            DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
+            _ => write!(f, "{}: {}", self.name(), details.join(", ")),
+        }
+    }
+}
+
+impl GpuSortExec {
+    fn details(&self) -> Vec<(&'static str, String)> {
+        let job = &self.task.job;
+        let mut details = vec![("expr", list(job.ordering.iter()))];
+        details.extend(job.fetch.map(|fetch| ("fetch", fetch.to_string())));
+        if job.outputs != all_columns(&job.stock.input().schema()) {
+            details.push(("projection", list(&job.outputs)));
+        }
+        if let Some(window) = &job.window {
+            let functions = window.functions.iter().map(|(_, function)| match function {
+                WindowFunction::Ranking(ranking) => name(*ranking).into(),
+                WindowFunction::Shift { column, offset, .. } => {
+                    let name = if *offset < 0 { "lag" } else { "lead" };
+                    format!(
+                        "{name}({}, {})",
+                        job.shifted[*column],
+                        offset.unsigned_abs()
+                    )
+                }
+            });
+            let partition_by = job.ordering[..window.partition_keys].iter();
+            details.push(("partition_by", list(partition_by.map(|key| &key.expr))));
+            details.push(("window", list(functions)));
+            let keep = |(ranking, bound)| ("keep", format!("[{} <= {bound}]", name(ranking)));
+            details.extend(window.keep.map(keep));
+        }
+        let partitions = match (job.stock.mixes_partitions(), deals_batches(&job.stock)) {
+            (false, _) => "preserved",
+            (true, false) => "merged",
+            (true, true) => "dealt",
+        };
+        details.push(("partitions", partitions.into()));
+        details.push(("device", list(self.devices_used())));
+        details.push(("fallback", list(self.fallback_reasons())));
+        details.retain(|(_, value)| value != "[]");
+        details
+    }
+}
+
+fn name(ranking: Ranking) -> &'static str {
+    match ranking {
+        Ranking::RowNumber => "row_number",
+        Ranking::Rank => "rank",
+        Ranking::DenseRank => "dense_rank",
+    }
+}
+
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    format!("[{}]", items.join(", "))
+}

@@ -1,0 +1,106 @@
+//! Input partitions that can be read part of the way, put back and handed on.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::OnceLock;
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use datafusion::common::runtime::JoinSet;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{Stream, StreamExt};
+use tokio::sync::Notify;
+
+/// One input partition: the batches that were put back, then those not yet read.
+pub struct Feed {
+    pub partition: usize,
+    pub held: VecDeque<RecordBatch>,
+    /// `None` once it has ended, which frees the operators below.
+    unread: Option<SendableRecordBatchStream>,
+}
+
+impl Feed {
+    pub fn new(partition: usize, stream: SendableRecordBatchStream) -> Self {
+        Self {
+            partition,
+            held: VecDeque::new(),
+            unread: Some(stream),
+        }
+    }
+}
+
+impl Stream for Feed {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Self::Item>> {
+        if let Some(batch) = self.held.pop_front() {
+            return Poll::Ready(Some(Ok(batch)));
+        }
+        let next = match &mut self.unread {
+            Some(stream) => stream.poll_next_unpin(cx),
+            None => Poll::Ready(None),
+        };
+        if let Poll::Ready(None) = next {
+            self.unread = None;
+        }
+        next
+    }
+}
+
+/// Runs `work` on a task for each feed, and collects the feeds again.
+///
+/// The first error, or dropping the future, cancels the other tasks.
+pub async fn on_own_tasks<F>(feeds: Vec<Feed>, work: impl Fn(Feed) -> F) -> Result<Vec<Feed>>
+where
+    F: Future<Output = Result<Feed>> + Send + 'static,
+{
+    let mut tasks = JoinSet::new();
+    for feed in feeds {
+        tasks.spawn(work(feed));
+    }
+    let mut feeds = vec![];
+    while let Some(joined) = tasks.join_next().await {
+        feeds.push(joined.map_err(|error| match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(error) => exec_datafusion_err!("GpuSortExec lost an input task: {error}"),
+        })??);
+    }
+    feeds.sort_by_key(|feed| feed.partition);
+    Ok(feeds)
+}
+
+/// Lets one task stop the others, with a cause.
+///
+/// It also stops a task that is waiting for input: below a repartition, that input may never
+/// come while another partition is not being read.
+pub struct Stop<T> {
+    cause: OnceLock<T>,
+    raised: Notify,
+}
+
+impl<T> Stop<T> {
+    pub fn new() -> Self {
+        Self {
+            cause: OnceLock::new(),
+            raised: Notify::new(),
+        }
+    }
+
+    /// The first cause stands.
+    pub fn raise(&self, cause: T) {
+        self.cause.get_or_init(|| cause);
+        self.raised.notify_waiters();
+    }
+
+    pub fn cause(&self) -> Option<&T> {
+        self.cause.get()
+    }
+
+    pub async fn wait(&self) {
+        let raised = self.raised.notified();
+        if self.cause().is_none() {
+            raised.await;
+        }
+    }
+}

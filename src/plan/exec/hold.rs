@@ -1,0 +1,90 @@
+//! Holds the first rows until it is clear which side sorts them faster.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::RecordBatch;
+use datafusion::common::Result;
+use futures::{StreamExt, TryStreamExt};
+
+use super::feed::{Feed, Stop, on_own_tasks};
+use super::host::Shares;
+use crate::engine::{Gpu, GpuState, used_bytes};
+use crate::plan::GpuSortOptions;
+
+#[derive(Clone)]
+pub enum Side {
+    Gpu,
+    /// With the reason.
+    Cpu(String),
+}
+
+/// Reads from every feed until the side is decided, and puts back all that it read.
+pub async fn choose_side(
+    feeds: Vec<Feed>,
+    options: &GpuSortOptions,
+    reservation: Shares,
+) -> Result<(Vec<Feed>, Side)> {
+    let hold = Arc::new(Hold {
+        options: options.clone(),
+        reservation,
+        rows: AtomicUsize::new(0),
+        decided: Stop::new(),
+    });
+    let feeds = on_own_tasks(feeds, |feed| hold.clone().read(feed)).await?;
+    let side = hold.decided.cause().cloned();
+    Ok((feeds, side.unwrap_or_else(|| hold.side_at_end())))
+}
+
+struct Hold {
+    options: GpuSortOptions,
+    /// Given up with the decision, since the chosen side reserves the same batches again.
+    reservation: Shares,
+    rows: AtomicUsize,
+    decided: Stop<Side>,
+}
+
+impl Hold {
+    async fn read(self: Arc<Self>, mut feed: Feed) -> Result<Feed> {
+        let mut held = vec![];
+        {
+            let mut batches = pin!(feed.by_ref().take_until(self.decided.wait()));
+            while let Some(batch) = batches.try_next().await? {
+                if let Some(side) = self.side_after(&batch) {
+                    self.decided.raise(side);
+                }
+                held.push(batch);
+            }
+        }
+        feed.held.extend(held);
+        Ok(feed)
+    }
+
+    fn side_after(&self, batch: &RecordBatch) -> Option<Side> {
+        let rows = self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed) + batch.num_rows();
+        let full = !self.reservation.try_grow(used_bytes(batch));
+        if rows < self.options.min_rows_warm() {
+            return full.then(|| Side::Cpu("the memory pool is full".into()));
+        }
+        match Gpu::state(&self.options.device) {
+            GpuState::Cold if rows < self.options.min_rows_cold() && !full => {
+                Gpu::warm_up(&self.options.device);
+                None
+            }
+            // If the device turns out to be unavailable, opening it says why.
+            _ => Some(Side::Gpu),
+        }
+    }
+
+    fn side_at_end(&self) -> Side {
+        let min_rows = self.options.min_rows_warm();
+        if self.rows.load(Ordering::Relaxed) < min_rows {
+            return Side::Cpu(format!("fewer than {min_rows} rows"));
+        }
+        match Gpu::state(&self.options.device) {
+            GpuState::Cold => Side::Cpu("the device is still starting".into()),
+            _ => Side::Gpu,
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Lends the engine DataFusion's memory pool and spill files.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::spill_file::SpillFile as TempFile;
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::SpillMetrics;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use crate::engine::{Host, HostResult, SpillFile, SpillWriter};
+
+/// A reservation spread evenly over one consumer for each input partition.
+///
+/// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
+pub struct Shares {
+    shares: Vec<MemoryReservation>,
+    total: Mutex<usize>,
+}
+
+impl Shares {
+    pub fn new(context: &TaskContext, partitions: impl Iterator<Item = usize>) -> Self {
+        let register = |partition| {
+            MemoryConsumer::new(format!("GpuSortExec[{partition}]"))
+                .with_can_spill(true)
+                .register(context.memory_pool())
+        };
+        Self {
+            shares: partitions.map(register).collect(),
+            total: Mutex::new(0),
+        }
+    }
+
+    pub fn try_grow(&self, bytes: usize) -> bool {
+        let mut total = self.total.lock();
+        let each = self.share_of(*total + bytes);
+        let granted = self
+            .shares
+            .iter()
+            .all(|share| share.try_resize(each).is_ok());
+        match granted {
+            true => *total += bytes,
+            false => self.cut_back_to(*total),
+        }
+        granted
+    }
+
+    fn shrink(&self, bytes: usize) {
+        let mut total = self.total.lock();
+        *total -= bytes;
+        self.cut_back_to(*total);
+    }
+
+    fn cut_back_to(&self, total: usize) {
+        for share in &self.shares {
+            share.resize(self.share_of(total));
+        }
+    }
+
+    fn share_of(&self, total: usize) -> usize {
+        total.div_ceil(self.shares.len().max(1))
+    }
+}
+
+pub struct SessionHost {
+    pub memory: Shares,
+    pub context: Arc<TaskContext>,
+    pub metrics: SpillMetrics,
+    /// The query's. Spill files are read through its blocking threads.
+    pub runtime: Handle,
+}
+
+impl Host for SessionHost {
+    fn try_grow(&self, bytes: usize) -> bool {
+        self.memory.try_grow(bytes)
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.memory.shrink(bytes);
+    }
+
+    fn create_spill(&self, schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>> {
+        let _entered = self.runtime.enter();
+        let manager = SpillManager::new(
+            self.context.runtime_env(),
+            self.metrics.clone(),
+            schema.clone(),
+        )
+        .with_compression_type(self.context.session_config().spill_compression());
+        let mut file = manager.create_in_progress_file("GpuSortExec")?;
+        let runtime = self.runtime.clone();
+        // DataFusion does not export the type of `file`, so a closure holds it.
+        let write = move |batch: Option<&RecordBatch>| match batch {
+            Some(batch) => file.append_batch(batch).map(|_| None),
+            None => file.finish(),
+        };
+        Ok(Box::new(Writer {
+            write,
+            manager,
+            runtime,
+        }))
+    }
+}
+
+struct Writer<W> {
+    /// Appends a batch, or with none ends the file and returns it.
+    write: W,
+    manager: SpillManager,
+    runtime: Handle,
+}
+
+impl<W> SpillWriter for Writer<W>
+where
+    W: FnMut(Option<&RecordBatch>) -> datafusion::error::Result<Option<Arc<dyn TempFile>>> + Send,
+{
+    fn write(&mut self, batch: &RecordBatch) -> HostResult<()> {
+        let _entered = self.runtime.enter();
+        (self.write)(Some(batch))?;
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> HostResult<Arc<dyn SpillFile>> {
+        let _entered = self.runtime.enter();
+        Ok(Arc::new(Spilled {
+            file: (self.write)(None)?.ok_or("a spill file has no batch")?,
+            manager: self.manager.clone(),
+            runtime: self.runtime.clone(),
+        }))
+    }
+}
+
+struct Spilled {
+    file: Arc<dyn TempFile>,
+    manager: SpillManager,
+    runtime: Handle,
+}
+
+impl SpillFile for Spilled {
+    fn read(&self) -> BoxStream<'static, HostResult<RecordBatch>> {
+        let (file, manager, runtime) = (
+            self.file.clone(),
+            self.manager.clone(),
+            self.runtime.clone(),
+        );
+        let open = async move { manager.read_spill_as_stream_unbuffered(file, None) };
+        let mut batches = stream::once(open).try_flatten().err_into().boxed();
+        stream::poll_fn(move |cx| {
+            let _entered = runtime.enter();
+            batches.poll_next_unpin(cx)
+        })
+        .boxed()
+    }
+}

@@ -1,0 +1,138 @@
+//! What the operator reports in `EXPLAIN ANALYZE`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, Metric, MetricBuilder, MetricCategory,
+    MetricType, MetricValue, MetricsSet, SpillMetrics,
+};
+use futures::stream;
+use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
+
+use super::Batches;
+use crate::engine::{Gpu, SortMetrics, Sorter};
+use crate::plan::Plan;
+
+#[derive(Debug)]
+pub struct Metrics {
+    set: ExecutionPlanMetricsSet,
+    /// Input rows that the GPU sorted.
+    pub gpu_rows: Count,
+    /// Input rows that DataFusion's operators sorted.
+    pub cpu_rows: Count,
+    pub spills: SpillMetrics,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    sorts: Vec<Arc<SortMetrics>>,
+    replays: Vec<Arc<Metric>>,
+    devices: BTreeSet<String>,
+    fallback_reasons: BTreeSet<String>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let set = ExecutionPlanMetricsSet::new();
+        let rows = |name| summary(&set, MetricCategory::Rows).global_counter(name);
+        Self {
+            gpu_rows: rows("gpu_rows"),
+            cpu_rows: rows("cpu_rows"),
+            spills: SpillMetrics::new(&set, 0),
+            seen: Mutex::default(),
+            set,
+        }
+    }
+
+    /// Counts the output of a partition.
+    pub fn observe(
+        &self,
+        partition: usize,
+        mut batches: Batches,
+    ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
+        let baseline = BaselineMetrics::new(&self.set, partition);
+        stream::poll_fn(move |cx| baseline.record_poll(batches.poll_next_unpin(cx)))
+    }
+
+    /// Includes the phases of a sort on the GPU.
+    pub fn watch(&self, gpu: &Gpu, sorter: &Sorter) {
+        let mut seen = self.seen.lock();
+        seen.sorts.push(sorter.metrics());
+        seen.devices
+            .insert(format!("{} {}", gpu.info().id, gpu.info().name));
+    }
+
+    /// Includes the time and the spills of a replay that has been executed.
+    pub fn adopt(&self, replay: &Plan) -> Result<()> {
+        use MetricValue::{ElapsedCompute, SpillCount, SpilledBytes, SpilledRows};
+        let replays = &mut self.seen.lock().replays;
+        replay.apply(|operator| {
+            for metric in operator.metrics().into_iter().flatten() {
+                // The replays of all partitions share one set.
+                if let ElapsedCompute(_) | SpillCount(_) | SpilledBytes(_) | SpilledRows(_) =
+                    metric.value()
+                    && !replays.iter().any(|known| Arc::ptr_eq(known, &metric))
+                {
+                    replays.push(metric);
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(())
+    }
+
+    pub fn note_fallback(&self, reason: String) {
+        self.seen.lock().fallback_reasons.insert(reason);
+    }
+
+    pub fn devices(&self) -> Vec<String> {
+        self.seen.lock().devices.iter().cloned().collect()
+    }
+
+    pub fn fallback_reasons(&self) -> Vec<String> {
+        self.seen.lock().fallback_reasons.iter().cloned().collect()
+    }
+
+    pub fn snapshot(&self) -> MetricsSet {
+        let seen = self.seen.lock();
+        let set = ExecutionPlanMetricsSet::from(self.set.clone_inner());
+        for metric in &seen.replays {
+            set.register(metric.clone());
+        }
+        for sort in seen.sorts.iter().map(|sort| sort.snapshot()) {
+            summary(&set, MetricCategory::Rows)
+                .global_counter("device_sorts")
+                .add(sort.device_sorts);
+            let bytes = || summary(&set, MetricCategory::Bytes);
+            bytes()
+                .global_counter("upload_bytes")
+                .add(sort.upload_bytes);
+            bytes()
+                .global_counter("download_bytes")
+                .add(sort.download_bytes);
+            bytes()
+                .peak_memory_usage("peak_device_bytes", 0)
+                .set(sort.peak_device_bytes);
+            let time = |name| summary(&set, MetricCategory::Timing).subset_time(name, 0);
+            time("upload_time").add_duration(sort.upload_time);
+            time("sort_time").add_duration(sort.sort_time);
+            time("download_time").add_duration(sort.download_time);
+            MetricBuilder::new(&set)
+                .elapsed_compute(0)
+                .add_duration(sort.sort_time);
+        }
+        set.clone_inner()
+    }
+}
+
+fn summary(set: &ExecutionPlanMetricsSet, category: MetricCategory) -> MetricBuilder<'_> {
+    MetricBuilder::new(set)
+        .with_type(MetricType::Summary)
+        .with_category(category)
+}

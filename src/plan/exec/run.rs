@@ -1,0 +1,221 @@
+//! One sort, from its first input row until its first output row is ready.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::{StreamExt, TryStreamExt};
+use tokio::runtime::Handle;
+
+use super::deal::Dealer;
+use super::feed::{Feed, Stop, on_own_tasks};
+use super::hold::{Side, choose_side};
+use super::host::{SessionHost, Shares};
+use super::{Batches, Task, link, replay};
+use crate::Error;
+use crate::engine::{Gpu, SortedStream, Sorter};
+use crate::plan::job::Kind;
+use crate::plan::{Mode, Plan};
+
+/// Where the output partitions of one sort get their batches.
+#[derive(Clone)]
+pub enum Outcome {
+    Gpu(Dealer),
+    /// DataFusion's operators, over the replayed input.
+    Cpu(Plan),
+}
+
+impl Outcome {
+    pub fn into_stream(
+        self,
+        task: &Task,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Batches> {
+        match self {
+            Self::Gpu(dealer) => Ok(dealer.hand(partition)),
+            Self::Cpu(plan) => {
+                let stream = plan.execute(partition, context)?;
+                task.metrics.adopt(&plan)?;
+                Ok(stream)
+            }
+        }
+    }
+}
+
+pub struct Run {
+    task: Arc<Task>,
+    context: Arc<TaskContext>,
+    partition: usize,
+    feeds: Vec<Feed>,
+}
+
+impl Run {
+    /// Opens the input that the output `partition` depends on, and reads nothing yet.
+    pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Result<Self> {
+        let input = task.job.stock.input();
+        let partitions = match task.job.stock.mixes_partitions() {
+            true => 0..input.output_partitioning().partition_count(),
+            false => partition..partition + 1,
+        };
+        let open = |partition| {
+            Ok(Feed::new(
+                partition,
+                input.execute(partition, context.clone())?,
+            ))
+        };
+        Ok(Self {
+            task: task.clone(),
+            context: context.clone(),
+            partition,
+            feeds: partitions.map(open).collect::<Result<_>>()?,
+        })
+    }
+
+    pub async fn sort(mut self) -> Result<Outcome> {
+        if let Side::Cpu(reason) = self.choose_side().await? {
+            return self.decline(reason);
+        }
+        let gpu = match Gpu::open(&self.task.options.device).await {
+            Ok(gpu) => gpu,
+            Err(error) => return self.after_error(error, None).await,
+        };
+        // Under `require` nothing is held, so the sample is empty.
+        let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
+        if link::is_too_slow(&self.task.job, sample, gpu.link_speed()) {
+            return self.decline("the link is too slow for this much text a row".into());
+        }
+        match self.sorter(&gpu) {
+            Ok(sorter) => self.sort_with(sorter).await,
+            Err(error) => self.after_error(error, None).await,
+        }
+    }
+
+    async fn sort_with(mut self, sorter: Sorter) -> Result<Outcome> {
+        let upload = Arc::new(Upload {
+            task: self.task.clone(),
+            sorter: sorter.clone(),
+            rows: AtomicUsize::new(0),
+            failed: Stop::new(),
+        });
+        self.feeds = on_own_tasks(self.feeds, |feed| upload.clone().read(feed)).await?;
+        let sorted = match upload.failed.cause() {
+            Some(error) => Err(error.clone()),
+            None => sorter.finish().await,
+        };
+        match sorted {
+            Ok(sorted) => self.deliver(sorted, upload.rows.load(Ordering::Relaxed)),
+            Err(error) => self.after_error(error, Some(&sorter)).await,
+        }
+    }
+
+    async fn choose_side(&mut self) -> Result<Side> {
+        let options = &self.task.options;
+        if options.mode == Mode::Require {
+            return Ok(Side::Gpu);
+        }
+        let limited = matches!(
+            self.context.memory_pool().memory_limit(),
+            MemoryLimit::Finite(_)
+        );
+        if self.task.job.kind == Kind::Merge && limited {
+            return Ok(Side::Cpu(
+                "memory is limited, and a merge needs little".into(),
+            ));
+        }
+        let reservation = self.reservation();
+        let side;
+        (self.feeds, side) =
+            choose_side(std::mem::take(&mut self.feeds), options, reservation).await?;
+        Ok(side)
+    }
+
+    fn sorter(&self, gpu: &Gpu) -> crate::Result<Sorter> {
+        let mut spec = self.task.spec.clone();
+        spec.batch_size = self.context.session_config().batch_size();
+        spec.device_memory_limit = self.task.options.device_memory_limit;
+        let host = SessionHost {
+            memory: self.reservation(),
+            context: self.context.clone(),
+            metrics: self.task.metrics.spills.clone(),
+            runtime: Handle::current(),
+        };
+        let sorter = Sorter::new(gpu, spec, Arc::new(host))?;
+        self.task.metrics.watch(gpu, &sorter);
+        Ok(sorter)
+    }
+
+    fn reservation(&self) -> Shares {
+        Shares::new(&self.context, self.feeds.iter().map(|feed| feed.partition))
+    }
+
+    fn decline(self, reason: String) -> Result<Outcome> {
+        self.task.metrics.note_fallback(reason);
+        replay::unchanged(&self.task, self.feeds).map(Outcome::Cpu)
+    }
+
+    fn deliver(self, sorted: SortedStream, rows: usize) -> Result<Outcome> {
+        self.task.metrics.gpu_rows.add(rows);
+        let complete = self.task.spec.window.is_none() || sorted.is_windowed();
+        let sorted = sorted.err_into().boxed();
+        if complete {
+            return Ok(Outcome::Gpu(Dealer::new(sorted)));
+        }
+        let reason = "the input is larger than the device, so the GPU only sorts it";
+        self.task.metrics.note_fallback(reason.into());
+        replay::sorted(&self.task, self.partition, sorted).map(Outcome::Cpu)
+    }
+
+    /// Goes on with DataFusion's operators, if the mode allows it and every row is still at hand.
+    async fn after_error(self, error: Error, sorter: Option<&Sorter>) -> Result<Outcome> {
+        if self.task.options.mode == Mode::Require {
+            return Err(DataFusionError::from(error).context("gpu_sort.mode is 'require'"));
+        }
+        let plan = match sorter {
+            None => replay::unchanged(&self.task, self.feeds)?,
+            Some(sorter) => {
+                let Some(taken_back) = sorter.take_input().await else {
+                    let lost = "the memory pool had no room for a copy of the rows on the GPU";
+                    return Err(DataFusionError::from(error).context(lost));
+                };
+                replay::shuffled(&self.task, self.feeds, taken_back.err_into().boxed())?
+            }
+        };
+        log::warn!("sorting on the CPU: {error}");
+        self.task.metrics.note_fallback(error.to_string());
+        Ok(Outcome::Cpu(plan))
+    }
+}
+
+struct Upload {
+    task: Arc<Task>,
+    sorter: Sorter,
+    rows: AtomicUsize,
+    failed: Stop<Error>,
+}
+
+impl Upload {
+    /// An error of the input ends the query. One of the engine only stops the upload.
+    async fn read(self: Arc<Self>, mut feed: Feed) -> Result<Feed> {
+        let mut input = self.sorter.input();
+        {
+            let mut batches = pin!(feed.by_ref().take_until(self.failed.wait()));
+            while let Some(batch) = batches.try_next().await? {
+                self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed);
+                if let Err(error) = input.push(self.task.layout.for_engine(&batch)?).await {
+                    self.failed.raise(error);
+                }
+            }
+        }
+        if self.failed.cause().is_none()
+            && let Err(error) = input.finish().await
+        {
+            self.failed.raise(error);
+        }
+        Ok(feed)
+    }
+}

@@ -1,0 +1,90 @@
+//! A run of DataFusion's own operators.
+
+use datafusion::common::Result;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{Distribution, replace_children_if_necessary};
+
+use crate::plan::Plan;
+
+/// One or more operators with one child each, every one reading the one before it.
+#[derive(Clone, Debug)]
+pub struct Stock(Vec<Plan>);
+
+impl Stock {
+    pub fn new(operator: &Plan) -> Self {
+        Self(vec![operator.clone()])
+    }
+
+    /// Adds the operator that reads the present top.
+    pub fn push(&mut self, parent: &Plan) {
+        self.0.push(parent.clone());
+    }
+
+    /// Adds the present input, which must have one child.
+    pub fn absorb_input(&mut self) {
+        self.0.insert(0, self.input().clone());
+    }
+
+    pub fn operators(&self) -> &[Plan] {
+        &self.0
+    }
+
+    pub fn top(&self) -> &Plan {
+        &self.0[self.0.len() - 1]
+    }
+
+    pub fn input(&self) -> &Plan {
+        self.0[0].children()[0]
+    }
+
+    /// Whether rows cross from one partition to another.
+    pub fn mixes_partitions(&self) -> bool {
+        self.0.iter().any(is_exchange)
+    }
+
+    /// How the operators need their input to be partitioned.
+    pub fn input_distribution(&self) -> Distribution {
+        self.0
+            .iter()
+            .take_while(|operator| !is_exchange(operator))
+            .flat_map(|operator| operator.input_distribution_requirements().into_per_child())
+            .find(|needed| !matches!(needed, Distribution::UnspecifiedDistribution))
+            .unwrap_or(Distribution::UnspecifiedDistribution)
+    }
+
+    /// The same operators, reading `input`.
+    pub fn over(&self, input: Plan) -> Result<Self> {
+        self.rebuild(input, Ok)
+    }
+
+    /// The same operators, as if they had never run.
+    pub fn reset(&self) -> Result<Self> {
+        self.rebuild(self.input().clone(), |operator| operator.reset_state())
+    }
+
+    /// The same operators, each with this limit.
+    pub fn with_fetch(&self, fetch: Option<usize>) -> Option<Self> {
+        let limited = self.0.iter().map(|operator| operator.with_fetch(fetch));
+        Self(limited.collect::<Option<_>>()?)
+            .over(self.input().clone())
+            .ok()
+    }
+
+    fn rebuild(&self, mut child: Plan, finish: fn(Plan) -> Result<Plan>) -> Result<Self> {
+        let operators = self.0.iter().map(|operator| {
+            let children = vec![child.clone()];
+            child = finish(replace_children_if_necessary(operator.clone(), children)?)?;
+            Ok(child.clone())
+        });
+        operators.collect::<Result<_>>().map(Self)
+    }
+}
+
+/// Whether the operator makes its own partitions, whatever those of its input.
+pub fn is_exchange(operator: &Plan) -> bool {
+    operator.is::<RepartitionExec>()
+        || operator.is::<SortPreservingMergeExec>()
+        || operator.is::<CoalescePartitionsExec>()
+}

@@ -1,0 +1,52 @@
+//! The DataFusion side: a rule that finds sorts in a plan, and the operator that runs them.
+//!
+//! [`rule`] recognises a run of DataFusion's operators, describes their work as a [`job::Job`]
+//! and puts a [`GpuSortExec`] in their place. That operator keeps the ones it replaced, and
+//! replays its input through them whenever the GPU is not the better choice.
+
+mod devices;
+mod exec;
+mod fallback;
+mod job;
+mod report;
+mod rule;
+mod session;
+mod settings;
+
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, internal_err};
+use datafusion::physical_plan::ExecutionPlan;
+
+pub use exec::GpuSortExec;
+pub use fallback::CpuFallbackExec;
+pub use report::SortReport;
+pub use rule::GpuSortRule;
+pub use session::GpuSortExt;
+pub use settings::{GpuSortOptions, Mode};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+fn only_child(children: Vec<Plan>) -> Result<Plan> {
+    match <[Plan; 1]>::try_from(children) {
+        Ok([child]) => Ok(child),
+        Err(children) => internal_err!("expected one child, not {}", children.len()),
+    }
+}
+
+impl From<crate::Error> for DataFusionError {
+    fn from(error: crate::Error) -> Self {
+        // A spill file's error is DataFusion's own, such as a disk limit, and keeps its kind.
+        let exhausted = match &error {
+            crate::Error::HostMemory(_) => true,
+            crate::Error::Spill(cause) => cause
+                .downcast_ref::<Self>()
+                .is_some_and(|cause| matches!(cause.find_root(), Self::ResourcesExhausted(_))),
+            _ => false,
+        };
+        match exhausted {
+            true => Self::ResourcesExhausted(error.to_string()),
+            false => Self::External(Box::new(error)),
+        }
+    }
+}

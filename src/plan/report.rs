@@ -1,0 +1,49 @@
+//! Tells a program where the sorts of a plan ran.
+
+use std::collections::BTreeSet;
+
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::MetricsSet;
+
+use super::{CpuFallbackExec, GpuSortExec};
+
+/// What `EXPLAIN ANALYZE` would say about the sorts of a plan, added up.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct SortReport {
+    /// How many operators have used a GPU.
+    pub gpu_sorts: usize,
+    /// The cards that they used.
+    pub devices: BTreeSet<String>,
+    /// A reason for each sort that was left or handed to DataFusion.
+    pub fallback_reasons: Vec<String>,
+    /// The metrics of every [`GpuSortExec`].
+    pub metrics: MetricsSet,
+}
+
+impl SortReport {
+    /// Reports on `plan`, as far as it has been executed.
+    pub fn of(plan: &dyn ExecutionPlan) -> Self {
+        let mut report = Self::default();
+        let mut pending = vec![plan];
+        while let Some(node) = pending.pop() {
+            if let Some(sort) = node.downcast_ref::<GpuSortExec>() {
+                let devices = sort.devices_used();
+                report.gpu_sorts += usize::from(!devices.is_empty());
+                report.devices.extend(devices);
+                report.fallback_reasons.extend(sort.fallback_reasons());
+                report.metrics.extend(sort.metrics().into_iter().flatten());
+            } else if let Some(fallback) = node.downcast_ref::<CpuFallbackExec>() {
+                report.fallback_reasons.push(fallback.reason().into());
+            }
+            pending.extend(node.children().into_iter().map(AsRef::as_ref));
+        }
+        report
+    }
+
+    /// The total of a metric such as `gpu_rows`. Times are in nanoseconds.
+    pub fn total(&self, metric: &str) -> usize {
+        let total = self.metrics.sum(|other| other.value().name() == metric);
+        total.map_or(0, |total| total.as_usize())
+    }
+}

@@ -1,0 +1,81 @@
+//! What the operators above a node need from it.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, Literal};
+use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
+use datafusion::physical_plan::Distribution;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::InterleaveExec;
+
+use crate::plan::Plan;
+use crate::plan::job::{column_index, is_exchange};
+
+#[derive(Clone, Default)]
+pub struct Above {
+    /// An ancestor relies on which partition a row is in. Nothing after this rule would repair it.
+    pub needs_partitioning: bool,
+    /// A LIMIT may stop reading before the end.
+    pub stops_early: bool,
+    /// A filter drops every row in which the column is above the bound.
+    pub upper_bounds: Vec<(usize, u64)>,
+}
+
+impl Above {
+    /// What is above a child of `node`, given that `self` is above `node`.
+    pub fn for_child(&self, node: &Plan, child: usize) -> Self {
+        let needs_partitioning = match node
+            .input_distribution_requirements()
+            .child_distribution(child)
+        {
+            Some(Distribution::UnspecifiedDistribution | Distribution::SinglePartition) => {
+                node.is::<InterleaveExec>() || (self.needs_partitioning && !is_exchange(node))
+            }
+            _ => true,
+        };
+        let reads_everything = node.is::<SortExec>() || node.is::<AggregateExec>();
+        Self {
+            needs_partitioning,
+            stops_early: (self.stops_early || node.fetch().is_some()) && !reads_everything,
+            upper_bounds: self.upper_bounds_below(node),
+        }
+    }
+
+    fn upper_bounds_below(&self, node: &Plan) -> Vec<(usize, u64)> {
+        if let Some(filter) = node.downcast_ref::<FilterExec>() {
+            let terms = split_conjunction(filter.predicate());
+            terms.into_iter().filter_map(upper_bound).collect()
+        } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+            let source = |column: usize| column_index(&projection.expr()[column].expr);
+            let bounds = self.upper_bounds.iter();
+            bounds
+                .filter_map(|&(column, bound)| Some((source(column)?, bound)))
+                .collect()
+        } else if node.is::<RepartitionExec>() {
+            self.upper_bounds.clone()
+        } else {
+            vec![]
+        }
+    }
+}
+
+/// Reads `column <= 3` and its like.
+fn upper_bound(term: &PhysicalExprRef) -> Option<(usize, u64)> {
+    let term = term.downcast_ref::<BinaryExpr>()?;
+    let (column, operator, bound) = match column_index(term.left()) {
+        Some(column) => (column, *term.op(), term.right()),
+        None => (column_index(term.right())?, term.op().swap()?, term.left()),
+    };
+    let &ScalarValue::UInt64(Some(bound)) = bound.downcast_ref::<Literal>()?.value() else {
+        return None;
+    };
+    match operator {
+        Operator::LtEq | Operator::Eq => Some((column, bound)),
+        Operator::Lt => Some((column, bound.checked_sub(1)?)),
+        _ => None,
+    }
+}

@@ -1,0 +1,94 @@
+//! The optimizer rule: walks the plan from the top and replaces the widest job at each node.
+
+mod above;
+mod distinct_on;
+mod merge;
+mod sort;
+mod verdict;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, plan_err};
+use datafusion::config::ConfigOptions;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::replace_children_if_necessary;
+
+use super::job::Job;
+use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
+use above::Above;
+use verdict::Verdict;
+
+/// Replaces DataFusion's sorts with [`GpuSortExec`].
+///
+/// It must run after `FilterPushdown(Post)` and before `SanityCheckPlan`, which is where
+/// [`with_gpu_sort`](super::GpuSortExt::with_gpu_sort) puts it.
+#[derive(Debug)]
+pub struct GpuSortRule;
+
+impl PhysicalOptimizerRule for GpuSortRule {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let options = config.extensions.get::<GpuSortOptions>();
+        let options = options.cloned().unwrap_or_default();
+        if options.mode == Mode::Off {
+            return Ok(plan);
+        }
+        let plan = plan.transform_down(|node| {
+            Ok(match merge::bring_to_sort(&node, &options) {
+                Some(rearranged) => Transformed::yes(rearranged),
+                None => Transformed::no(node),
+            })
+        })?;
+        rewrite(&plan.data, &Above::default(), &options)
+    }
+
+    fn name(&self) -> &str {
+        "GpuSort"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions) -> Result<Plan> {
+    if plan.is::<GpuSortExec>() || plan.is::<CpuFallbackExec>() {
+        return Ok(plan.clone());
+    }
+    let Some(mut job) = find_job(plan, above) else {
+        let children = plan.children().into_iter().enumerate();
+        let children = children
+            .map(|(index, child)| rewrite(child, &above.for_child(plan, index), options))
+            .collect::<Result<_>>()?;
+        return replace_children_if_necessary(plan.clone(), children);
+    };
+
+    let verdict = Verdict::on(&job, above, options);
+    let operators = job.stock.operators().iter().rev();
+    let above_input = operators.fold(above.clone(), |above, node| above.for_child(node, 0));
+    job.stock = job
+        .stock
+        .over(rewrite(job.stock.input(), &above_input, options)?)?;
+    match verdict {
+        Verdict::Gpu => Ok(Arc::new(GpuSortExec::try_new(job, options.clone())?)),
+        Verdict::Unable(reason) if options.mode == Mode::Require => {
+            plan_err!("gpu_sort.mode is 'require', but {reason}")
+        }
+        Verdict::Unable(reason) | Verdict::Cpu(reason) => {
+            Ok(CpuFallbackExec::above(job.stock.top().clone(), reason))
+        }
+    }
+}
+
+/// The job of `plan` and as many operators below it as possible.
+fn find_job(plan: &Plan, above: &Above) -> Option<Job> {
+    // Where the engine cannot do all of one of these, it may still do the sort inside it.
+    let whole = |job: &Job| job.for_engine().is_ok();
+    window::find(plan, above)
+        .or_else(|| distinct_on::find(plan, above))
+        .filter(whole)
+        .or_else(|| sort::find(plan))
+        .or_else(|| window::find_top_of_partitions(plan))
+        .or_else(|| merge::find(plan))
+}

@@ -1,0 +1,57 @@
+//! Finds plain sorts, with the merge and the choice of columns above them.
+
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+
+use super::merge;
+use crate::plan::Plan;
+use crate::plan::job::{Job, Kind, Stock, column_index};
+
+pub fn find(plan: &Plan) -> Option<Job> {
+    find_whole_rows(plan).or_else(|| {
+        // Columns that are dropped above the sort, often its keys, need not be downloaded.
+        let job = through_projections(plan)?;
+        (job.outputs.len() < job.stock.input().schema().fields().len()).then_some(job)
+    })
+}
+
+/// A sort, or a merge of sorts.
+pub fn find_whole_rows(plan: &Plan) -> Option<Job> {
+    match plan.downcast_ref::<SortPreservingMergeExec>() {
+        Some(merge) => merge::absorb(each_partition(merge.input())?, plan),
+        None => each_partition(plan),
+    }
+}
+
+fn each_partition(plan: &Plan) -> Option<Job> {
+    let (ordering, input) = match plan.downcast_ref::<SortExec>() {
+        Some(sort) => (sort.expr(), sort.input()),
+        None => plan
+            .downcast_ref::<PartialSortExec>()
+            .map(|sort| (sort.expr(), sort.input()))?,
+    };
+    // DataFusion passes on input that is already in order.
+    let properties = input.equivalence_properties();
+    if properties.ordering_satisfy(ordering.clone()).ok()? {
+        return None;
+    }
+    let mut job = Job::new(Stock::new(plan), Kind::Sort, ordering.clone());
+    job.fetch = plan.fetch();
+    Some(job)
+}
+
+/// A sort under any number of projections that only choose columns.
+fn through_projections(plan: &Plan) -> Option<Job> {
+    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
+        return find_whole_rows(plan);
+    };
+    let chosen = projection.expr().iter().map(|e| column_index(&e.expr));
+    let chosen: Vec<_> = chosen.collect::<Option<_>>()?;
+    let mut job = through_projections(projection.input())?;
+    job.outputs = chosen.iter().map(|&at| job.outputs[at].clone()).collect();
+    job.stock.push(plan);
+    Some(job)
+}

@@ -1,0 +1,111 @@
+//! Decides what the plan alone can tell about a job. Its size is judged as the rows arrive.
+
+use std::sync::Arc;
+
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::EmissionType;
+use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
+use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, StatisticsArgs, StatisticsContext};
+
+use super::above::Above;
+use super::merge::has_every_order_of;
+use crate::engine::{Gpu, GpuState};
+use crate::plan::job::{Job, Kind};
+use crate::plan::{GpuSortOptions, Mode, Plan};
+
+/// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
+const SMALL_LIMIT: usize = 10_000;
+/// The most that the GPU holds of an input that DataFusion would stream through.
+const MAX_STREAMED_BYTES: usize = 4 << 30;
+/// The size taken for a value where statistics give only a number of rows.
+const GUESSED_VALUE_BYTES: usize = 32;
+
+#[derive(PartialEq)]
+pub enum Verdict {
+    Gpu,
+    /// DataFusion does it better, for this reason.
+    Cpu(String),
+    /// The GPU cannot do it, for this reason. An error under `require`.
+    Unable(String),
+}
+
+impl Verdict {
+    pub fn on(job: &Job, above: &Above, options: &GpuSortOptions) -> Self {
+        if let Some(reason) = needs_streaming(job, above) {
+            return Self::Cpu(reason.into());
+        }
+        match job.for_engine() {
+            Err(DataFusionError::External(error)) => return Self::Unable(error.to_string()),
+            Err(error) => return Self::Unable(error.strip_backtrace()),
+            Ok(_) => {}
+        }
+        if options.mode == Mode::Require {
+            return Self::Gpu;
+        }
+        if let Some(reason) = cheaper_on_cpu(job) {
+            return Self::Cpu(reason);
+        }
+        match Gpu::state(&options.device) {
+            GpuState::Unavailable(error) => Self::Unable(error.to_string()),
+            _ => Self::Gpu,
+        }
+    }
+}
+
+/// Why the job must not wait for the end of its input, or lose the order that the input has.
+fn needs_streaming(job: &Job, above: &Above) -> Option<&'static str> {
+    let input = job.stock.input();
+    let mut operators = job.stock.operators().iter();
+    if input.boundedness().is_unbounded() || operators.any(|node| node.is::<PartialSortExec>()) {
+        return Some("the input is unbounded");
+    }
+    if job.kind == Kind::Merge {
+        return if job.fetch.is_some() || above.stops_early {
+            Some("a LIMIT stops this merge early")
+        } else {
+            (!keeps_orders(job)).then_some("this merge keeps more orders than its keys give")
+        };
+    }
+    job.fetch?;
+    let properties = input.equivalence_properties();
+    let (prefix, _) = properties
+        .extract_common_sort_prefix(job.ordering.clone())
+        .ok()?;
+    (!prefix.is_empty()).then_some("a LIMIT over input sorted on a prefix stops early")
+}
+
+/// Whether a sort on a merge's keys gives every order that the merge is known to have.
+fn keeps_orders(merge: &Job) -> bool {
+    let unordered = Arc::new(CoalescePartitionsExec::new(merge.stock.input().clone()));
+    let sorted: Plan = Arc::new(SortExec::new(merge.ordering.clone(), unordered));
+    has_every_order_of(merge.stock.top(), &sorted)
+}
+
+fn cheaper_on_cpu(job: &Job) -> Option<String> {
+    if let Some(fetch) = job.fetch.filter(|&fetch| fetch <= SMALL_LIMIT) {
+        return Some(format!("TopK is faster for a LIMIT of {fetch}"));
+    }
+    if job.stock.top().is::<PartitionedTopKExec>() {
+        return Some("enable_window_topn asks for DataFusion's TopK".into());
+    }
+    let input = job.stock.input();
+    // Below an operator that ends before it emits, the rows are all held anyway.
+    let held = job.kind == Kind::Merge && input.pipeline_behavior() == EmissionType::Final;
+    let fits = || estimated_bytes(input).is_some_and(|bytes| bytes <= MAX_STREAMED_BYTES);
+    (job.kind != Kind::Sort && !held && !fits()).then(|| {
+        let limit = MAX_STREAMED_BYTES >> 30;
+        format!("DataFusion streams this input, which may be over {limit} GiB")
+    })
+}
+
+fn estimated_bytes(plan: &Plan) -> Option<usize> {
+    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new());
+    let statistics = statistics.ok()?;
+    statistics.total_byte_size.get_value().copied().or_else(|| {
+        let row_bytes = plan.schema().fields().len() * GUESSED_VALUE_BYTES;
+        statistics.num_rows.get_value()?.checked_mul(row_bytes)
+    })
+}

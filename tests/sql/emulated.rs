@@ -1,0 +1,210 @@
+//! A card that fails at each driver call, a slow link, and queries that are cancelled.
+//!
+//! These steer the emulator. On a real card, leave them out with `--skip emulated`.
+
+use std::env;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use libloading::Library;
+
+use crate::harness::{
+    SHAPES, SORT, Session, batch, eventually, in_fresh_process, in_fresh_process_with, numbers,
+};
+use crate::oracle::{assert_equal, whole_rows};
+
+struct Emulator(Library);
+
+impl Emulator {
+    fn load() -> Self {
+        let root = env::var_os("ROCM_PATH").expect("this test needs emulator/run");
+        // SAFETY: the library is the one that the crate loads as its driver.
+        Self(unsafe { Library::new(Path::new(&root).join("lib/libamdhip64.so")) }.unwrap())
+    }
+
+    fn get(&self, name: &str) -> u64 {
+        // SAFETY: every getter of the emulator has this signature.
+        unsafe {
+            self.0
+                .get::<extern "C" fn() -> u64>(format!("emulator_{name}"))
+        }
+        .unwrap()()
+    }
+
+    fn set(&self, name: &str, value: u64) {
+        // SAFETY: every setter of the emulator has this signature.
+        unsafe { self.0.get::<extern "C" fn(u64)>(format!("emulator_{name}")) }.unwrap()(value);
+    }
+
+    /// How many calls a query makes on a device that has run it before.
+    async fn calls_of(&self, session: &Session, sql: &str) -> u64 {
+        session.on_gpu(sql).await;
+        let before = self.get("calls");
+        session.on_gpu(sql).await;
+        self.get("calls") - before
+    }
+
+    async fn until_the_device_is_empty(&self) {
+        eventually(|| self.get("device_bytes") == 0).await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Size {
+    InMemory,
+    Runs,
+    Spilling,
+}
+
+fn session(size: Size) -> Session {
+    let session = match size {
+        Size::InMemory => Session::new(),
+        Size::Runs => Session::new().small_device(),
+        Size::Spilling => Session::starved(RuntimeEnvBuilder::new()).small_device(),
+    };
+    session.auto_from(1).table(numbers(8000))
+}
+
+async fn fail_each_call(size: Size) {
+    let (emulator, session) = (Emulator::load(), session(size));
+    let report = session.on_gpu(SORT).await.report;
+    assert_eq!(report.total("device_sorts") > 1, size != Size::InMemory);
+    assert_eq!(report.total("spill_count") > 0, size == Size::Spilling);
+    let expected = whole_rows(&session.stock(SORT).await);
+    let (calls, mut fallbacks) = (emulator.calls_of(&session, SORT).await, 0);
+    println!("{calls} calls");
+    for call in 1..=calls {
+        emulator.set("fail_call", call);
+        match session.try_run(SORT).await {
+            Ok(answer) => {
+                assert_equal(&whole_rows(&answer), &expected, &format!("call {call}"));
+                fallbacks += answer.report.fallback_reasons.len();
+            }
+            // The rows were not all at hand, or some had been returned.
+            Err(error) => {
+                assert!(size != Size::InMemory, "call {call}: {error}");
+                let error = error.to_string();
+                assert!(
+                    error.contains("hip") || error.contains("device memory"),
+                    "{error}"
+                );
+            }
+        }
+        emulator.set("fail_call", 0);
+        session.until_nothing_is_held().await;
+    }
+    assert!(fallbacks > 0);
+    session.agree(SORT).await;
+    emulator.until_the_device_is_empty().await;
+}
+
+#[tokio::test]
+async fn each_call_of_a_sort_in_memory_may_fail() {
+    if in_fresh_process() {
+        fail_each_call(Size::InMemory).await;
+    }
+}
+
+#[tokio::test]
+async fn each_call_of_a_sort_in_runs_may_fail() {
+    if in_fresh_process() {
+        fail_each_call(Size::Runs).await;
+    }
+}
+
+#[tokio::test]
+async fn each_call_of_a_spilling_sort_may_fail() {
+    if in_fresh_process() {
+        fail_each_call(Size::Spilling).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_shape_goes_on_after_a_fault() {
+    if in_fresh_process() {
+        let emulator = Emulator::load();
+        // Small chunks, so that the early faults come while the input is still being read.
+        let session = Session::new()
+            .auto_from(1)
+            .set("gpu_sort.device_memory_limit", "8M");
+        let session = session.table_and_sorted_copy(12_000);
+        for sql in SHAPES {
+            let (calls, mut cpu_rows) = (emulator.calls_of(&session, sql).await, 0);
+            for call in [1, 2, 3, calls / 4, calls / 3] {
+                emulator.set("fail_call", call);
+                let answer = session.run(sql).await;
+                session.check_order(sql, &answer).await;
+                cpu_rows += answer.report.total("cpu_rows");
+            }
+            assert!(cpu_rows > 0, "{sql}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn after_a_fault_that_kills_the_card_queries_run_on_the_cpu() {
+    if in_fresh_process() {
+        let (emulator, session) = (Emulator::load(), session(Size::InMemory));
+        let calls = emulator.calls_of(&session, SORT).await;
+        emulator.set("fail_sticky", calls / 2);
+        for _ in 0..2 {
+            let answer = session.run(SORT).await;
+            answer.assert_fell_back("hip");
+            session.check_order(SORT, &answer).await;
+        }
+        let error = session.set("gpu_sort.mode", "require").error(SORT).await;
+        assert!(
+            error.contains("'require'") && error.contains("hip"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_may_be_cancelled_in_any_phase() {
+    if in_fresh_process() {
+        let emulator = Emulator::load();
+        for size in [Size::InMemory, Size::Runs, Size::Spilling] {
+            let session = session(size);
+            let (calls, mut cancelled) = (emulator.calls_of(&session, SORT).await, 0);
+            for twentieth in 0..20 {
+                let goal = emulator.get("calls") + calls * twentieth / 20;
+                let reached = async {
+                    while emulator.get("calls") <= goal {
+                        tokio::time::sleep(Duration::ZERO).await;
+                    }
+                };
+                tokio::select! {
+                    answer = session.on_gpu(SORT) => assert_eq!(answer.rows(), 8000),
+                    () = reached => cancelled += 1,
+                }
+                session.until_nothing_is_held().await;
+            }
+            assert!(cancelled > 0);
+            session.agree(SORT).await;
+        }
+        emulator.until_the_device_is_empty().await;
+    }
+}
+
+#[tokio::test]
+async fn a_slow_link_leaves_a_wide_view_payload_to_datafusion() {
+    if in_fresh_process_with(&[("EMULATOR_LINK", "500000000")]) {
+        let k: ArrayRef = Arc::new(Int64Array::from_iter_values((0..500).rev()));
+        let text = (0..500).map(|n| format!("{n:01000}"));
+        let text: ArrayRef = Arc::new(StringViewArray::from_iter_values(text));
+        let session = Session::new()
+            .auto_from(1)
+            .table(vec![vec![batch([("k", k), ("text", text)])]]);
+        let wide = "SELECT * FROM t ORDER BY k";
+        let answer = session.run(wide).await;
+        answer.assert_fell_back("the link is too slow");
+        session.check_order(wide, &answer).await;
+        session.agree("SELECT k FROM t ORDER BY k").await;
+        session.agree("SELECT * FROM t ORDER BY text DESC").await;
+        session.set("gpu_sort.mode", "require").agree(wide).await;
+    }
+}

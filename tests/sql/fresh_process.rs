@@ -1,0 +1,59 @@
+//! What happens before the device has started. Each test runs again in a process of its own.
+
+use std::{fs, thread};
+
+use datafusion_gpu_sort::device::DeviceSelector;
+use datafusion_gpu_sort::engine::{Gpu, GpuState};
+
+use crate::harness::{SORT, Session, in_fresh_process, numbers};
+
+fn driver_is_loaded() -> bool {
+    let libraries = fs::read_to_string("/proc/self/maps").unwrap();
+    libraries.contains("libamdhip64") || libraries.contains("libcuda")
+}
+
+fn auto(rows: usize) -> Session {
+    Session::new()
+        .set("gpu_sort.mode", "auto")
+        .table(numbers(rows))
+}
+
+#[tokio::test]
+async fn ten_rows_never_start_the_driver() {
+    if in_fresh_process() {
+        let session = auto(10);
+        assert_eq!(session.run(SORT).await.gpu_and_cpu_rows(), (0, 10));
+        assert!(matches!(
+            Gpu::state(&DeviceSelector::default()),
+            GpuState::Cold
+        ));
+        assert!(!driver_is_loaded());
+        session.set("gpu_sort.mode", "require").on_gpu(SORT).await;
+        assert!(driver_is_loaded());
+    }
+}
+
+#[tokio::test]
+async fn a_middling_input_starts_the_device_for_the_next_one() {
+    if in_fresh_process() {
+        // The last batch is the one that passes the lower bar, so nothing can be ready in time.
+        let session = auto(50_000);
+        let first = session.run(SORT).await;
+        first.assert_fell_back("still starting");
+        session.check_order(SORT, &first).await;
+        while matches!(Gpu::state(&DeviceSelector::default()), GpuState::Cold) {
+            thread::yield_now();
+        }
+        session.agree(SORT).await;
+    }
+}
+
+#[tokio::test]
+async fn a_process_can_exit_while_the_device_starts() {
+    if in_fresh_process() {
+        auto(50_000)
+            .run(SORT)
+            .await
+            .assert_fell_back("still starting");
+    }
+}

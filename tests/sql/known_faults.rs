@@ -1,0 +1,228 @@
+//! Inputs on which other sorts, or DataFusion's TopK, have given wrong answers.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, DictionaryArray, Float64Array, Int8Array, Int32Array, ListArray, StringArray,
+};
+use arrow::datatypes::{Float64Type, Int8Type, Int32Type, Int64Type};
+
+use crate::harness::{Answer, Session, batch, numbers};
+
+fn integers(values: &[Option<i32>]) -> ArrayRef {
+    Arc::new(Int32Array::from(values.to_vec()))
+}
+
+fn floats(values: &[f64]) -> ArrayRef {
+    Arc::new(Float64Array::from(values.to_vec()))
+}
+
+fn lists(values: &[Option<&[Option<i32>]>]) -> ArrayRef {
+    let values = values.iter().map(|list| list.map(<[_]>::to_vec));
+    Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(values))
+}
+
+fn assert_bits(answer: &Answer, expected: &[f64]) {
+    let bits = |values: &[f64]| {
+        values
+            .iter()
+            .map(|value| value.to_bits())
+            .collect::<Vec<_>>()
+    };
+    let column = answer.column(0);
+    assert!(
+        bits(column.as_primitive::<Float64Type>().values()) == bits(expected),
+        "{column:?}"
+    );
+}
+
+#[tokio::test]
+async fn desc_does_not_move_nulls() {
+    let session = Session::new().keys([integers(&[Some(1), None, Some(2)])]);
+    let answer = session
+        .on_gpu("SELECT k FROM t ORDER BY k DESC NULLS LAST LIMIT 1")
+        .await;
+    assert_eq!(&answer.column(0), &integers(&[Some(2)]));
+
+    let (a, b) = (
+        integers(&[None, Some(8), Some(9)]),
+        integers(&[Some(1), Some(2), Some(3)]),
+    );
+    let session = Session::new().table(vec![vec![batch([("a", a), ("b", b)])]]);
+    let answer = session
+        .on_gpu("SELECT a FROM t ORDER BY a DESC NULLS LAST, b DESC NULLS LAST")
+        .await;
+    assert_eq!(&answer.column(0), &integers(&[Some(9), Some(8), None]));
+}
+
+#[tokio::test]
+async fn nans_are_at_the_ends_at_every_size() {
+    for rows in [50, 500, 500_000] {
+        let middle = (0..rows - 2).map(f64::from);
+        let sorted: Vec<_> = [-f64::NAN]
+            .into_iter()
+            .chain(middle)
+            .chain([f64::NAN])
+            .collect();
+        let scattered: Vec<_> = (0..sorted.len())
+            .map(|n| sorted[(n * 7919 + 3) % sorted.len()])
+            .collect();
+        let session = Session::new().keys([floats(&scattered)]);
+        assert_bits(&session.on_gpu("SELECT k FROM t ORDER BY k").await, &sorted);
+    }
+}
+
+#[tokio::test]
+async fn every_bit_of_a_key_comes_back() {
+    let nan = |payload: u64| f64::from_bits(f64::INFINITY.to_bits() + payload);
+    let session =
+        Session::new().keys([floats(&[2.0, nan(9), -0.0, -nan(1), 0.0, nan(2), -nan(5)])]);
+    let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+    assert_bits(&answer, &[-nan(5), -nan(1), -0.0, 0.0, 2.0, nan(2), nan(9)]);
+}
+
+#[tokio::test]
+async fn a_list_follows_its_prefixes() {
+    let session = Session::new().keys([lists(&[
+        Some(&[Some(4), None]),
+        Some(&[Some(4)]),
+        Some(&[]),
+    ])]);
+    let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+    assert_eq!(
+        &answer.column(0),
+        &lists(&[Some(&[]), Some(&[Some(4)]), Some(&[Some(4), None])])
+    );
+}
+
+#[tokio::test]
+async fn nulls_last_holds_at_every_depth() {
+    let (one, two) = (Some(1), Some(2));
+    let sorted: [Option<&[_]>; 7] = [
+        Some(&[two]),
+        Some(&[one, two]),
+        Some(&[one, None]),
+        Some(&[one]),
+        Some(&[None]),
+        Some(&[]),
+        None,
+    ];
+    let session = Session::new().keys([
+        lists(&sorted[4..]),
+        lists(&sorted[2..4]),
+        lists(&sorted[..2]),
+    ]);
+    let answer = session
+        .on_gpu("SELECT k FROM t ORDER BY k DESC NULLS LAST")
+        .await;
+    assert_eq!(&answer.column(0), &lists(&sorted));
+}
+
+#[tokio::test]
+async fn rows_without_columns_are_counted() {
+    let session = Session::new().table(numbers(5));
+    let no_columns = session
+        .ctx
+        .table("t")
+        .await
+        .unwrap()
+        .select_columns(&[])
+        .unwrap();
+    session
+        .ctx
+        .register_table("bare", no_columns.into_view())
+        .unwrap();
+    assert_eq!(
+        session
+            .run("SELECT FROM bare ORDER BY 'constant'")
+            .await
+            .rows(),
+        5
+    );
+    let answer = session.on_gpu("SELECT FROM bare ORDER BY random()").await;
+    assert_eq!((answer.schema.fields().len(), answer.rows()), (0, 5));
+}
+
+#[tokio::test]
+async fn a_plan_can_run_twice() {
+    let sql = "WITH RECURSIVE r AS (
+            SELECT 7 AS v UNION ALL (SELECT v FROM r ORDER BY v LIMIT 1))
+        SELECT v FROM r LIMIT 4";
+    let answer = Session::new().run(sql).await;
+    assert!(answer.plan.contains("GpuSortExec"));
+    assert_eq!(
+        answer.column(0).as_primitive::<Int64Type>().values(),
+        &[7; 4]
+    );
+    // The steps run on copies of the plan, which keep their metrics to themselves.
+    let no_card = Session::new().set("gpu_sort.device", "hip:99");
+    assert!(no_card.error(sql).await.contains("hip:99"));
+}
+
+#[tokio::test]
+async fn a_key_may_be_an_expression() {
+    let (a, b) = (
+        integers(&[1, 2, 3].map(Some)),
+        integers(&[9, 2, 7].map(Some)),
+    );
+    let session = Session::new().table(vec![vec![batch([("a", a), ("b", b)])]]);
+    let answer = session.on_gpu("SELECT a, b FROM t ORDER BY b - a").await;
+    assert_eq!(&answer.column(0), &integers(&[2, 3, 1].map(Some)));
+}
+
+#[tokio::test]
+async fn batches_are_cut_so_that_dictionary_keys_fit() {
+    let word = |n: i32| format!("{n:03}");
+    let dictionary = |words: Vec<String>| -> ArrayRef {
+        let keys = Int8Array::from_iter_values((0..100).rev());
+        Arc::new(DictionaryArray::new(
+            keys,
+            Arc::new(StringArray::from(words)),
+        ))
+    };
+    for second in [0, 1] {
+        let words = |first: i32| Vec::from_iter((0..100).map(|n| word(2 * n + first)));
+        let session = Session::new().keys([dictionary(words(0)), dictionary(words(second))]);
+        let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+        let sorted = answer.batches.iter().flat_map(|batch| {
+            let column = batch.column(0).as_dictionary::<Int8Type>();
+            column
+                .downcast_dict::<StringArray>()
+                .unwrap()
+                .into_iter()
+                .flatten()
+        });
+        let mut expected = [words(0), words(second)].concat();
+        expected.sort();
+        assert_eq!(Vec::from_iter(sorted), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_limit_gives_the_rows_of_the_full_sort() {
+    let first = "SELECT k FROM t ORDER BY k LIMIT 1";
+    let session = Session::new().keys([floats(&[0.0, 0.0]), floats(&[-0.0, -0.0])]);
+    assert_bits(&session.on_gpu(first).await, &[-0.0]);
+    let session = Session::new().keys([lists(&[Some(&[None])]), lists(&[Some(&[Some(1)])])]);
+    assert_eq!(
+        &session.on_gpu(first).await.column(0),
+        &lists(&[Some(&[Some(1)])])
+    );
+}
+
+#[tokio::test]
+async fn strings_compare_as_bytes_to_their_end() {
+    let prefix = "x".repeat(10_000);
+    let sorted = ["", "\0", "a", "a\0", "a\0\0", "b", "é"].map(|end| format!("{prefix}{end}"));
+    let scattered = [3, 6, 0, 4, 2, 5, 1].map(|n| sorted[n].as_str());
+    let session = Session::new().keys([Arc::new(StringArray::from(scattered.to_vec())) as _]);
+    let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+    assert!(
+        answer
+            .column(0)
+            .as_string::<i32>()
+            .iter()
+            .flatten()
+            .eq(&sorted)
+    );
+}

@@ -1,0 +1,18 @@
+//! The extension, through SQL. These tests need a card: a real one, or `emulator/run`.
+
+mod arrow_input;
+mod cleanup;
+mod emulated;
+mod fallback;
+mod fresh_process;
+mod harness;
+mod known_faults;
+mod limits;
+mod oracle;
+mod plans;
+mod pool;
+mod property;
+mod random;
+mod session;
+mod tpch;
+mod windows;
