@@ -12,6 +12,8 @@ mod plan;
 pub mod primitives;
 
 pub use error::{Error, Result};
+#[cfg(feature = "parquet")]
+pub use plan::SortedParquetRule;
 #[cfg(feature = "datafusion")]
 pub use plan::{
     CpuFallbackExec, GpuSortExec, GpuSortExt, GpuSortOptions, GpuSortRule, Mode, SortReport,

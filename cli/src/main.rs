@@ -1,6 +1,7 @@
 //! DataFusion's SQL shell, with sorts on the GPU.
 
 mod args;
+mod progress;
 mod session;
 
 use std::error::Error;

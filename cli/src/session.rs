@@ -29,9 +29,11 @@ const SHELL_DEFAULTS: [(&str, &str); 2] = [
 ];
 
 pub async fn open(args: &Args, stores: Arc<dyn ObjectStoreRegistry>) -> Result<SessionContext> {
-    let ctx = SessionContext::new_with_config_rt(config(args)?, runtime(args, stores)?)
-        .with_gpu_sort()
-        .enable_url_table();
+    let mut ctx = SessionContext::new_with_config_rt(config(args)?, runtime(args, stores)?);
+    if !args.quiet {
+        ctx = crate::progress::show(ctx);
+    }
+    let ctx = ctx.with_gpu_sort().enable_url_table();
     ctx.refresh_catalogs().await?;
     let catalogs = ctx.state().catalog_list().clone();
     let catalogs = DynamicObjectStoreCatalog::new(catalogs, ctx.state_weak_ref());

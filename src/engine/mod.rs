@@ -40,6 +40,8 @@ pub use input::SortInput;
 #[cfg(test)]
 pub(crate) use launch::variants;
 pub use metrics::{MetricsSnapshot, SortMetrics};
+#[cfg(feature = "parquet")]
+pub(crate) use size::array_bytes;
 pub use size::used_bytes;
 pub use sorter::{SortedStream, Sorter};
 pub use spec::{Ranking, SortKey, SortSpec, Window, WindowFunction};

@@ -16,7 +16,7 @@ pub fn used_bytes(batch: &RecordBatch) -> usize {
         + ARRAY_OVERHEAD
 }
 
-pub(super) fn array_bytes(array: &dyn Array) -> usize {
+pub(crate) fn array_bytes(array: &dyn Array) -> usize {
     let rows = array.len();
     let values = match array.data_type() {
         DataType::Utf8View => 16 * rows + array.as_string_view().total_buffer_bytes_used(),

@@ -8,6 +8,8 @@ mod devices;
 mod exec;
 mod fallback;
 mod job;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod report;
 mod rule;
 mod session;
@@ -20,6 +22,8 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub use exec::GpuSortExec;
 pub use fallback::CpuFallbackExec;
+#[cfg(feature = "parquet")]
+pub use parquet::SortedParquetRule;
 pub use report::SortReport;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;

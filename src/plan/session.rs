@@ -45,6 +45,9 @@ impl GpuSortExt for SessionStateBuilder {
             // Last of the rewrites, so that DataFusion still checks what this one produces.
             let check = position(SanityCheckPlan::new().name()).unwrap_or(rules.len());
             rules.insert(check, Arc::new(GpuSortRule));
+            // Before it, while a sort whose keys are not in the output is still a node of its own.
+            #[cfg(feature = "parquet")]
+            rules.insert(check, Arc::new(super::SortedParquetRule));
         }
 
         let devices = TableFunction::new(GpuDevices::NAME.into(), Arc::new(GpuDevices));

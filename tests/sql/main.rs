@@ -9,6 +9,8 @@ mod harness;
 mod known_faults;
 mod limits;
 mod oracle;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod plans;
 mod pool;
 mod property;

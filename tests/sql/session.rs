@@ -43,7 +43,8 @@ async fn each_way_of_registering_takes_set_and_may_be_repeated() {
             .map(|rule| rule.name())
             .collect();
         assert_eq!(rules.iter().filter(|&&name| name == "GpuSort").count(), 1);
-        assert!(rules.ends_with(&["FilterPushdown(Post)", "GpuSort", "SanityCheckPlan"]));
+        assert!(rules.ends_with(&["GpuSort", "SanityCheckPlan"]));
+        assert!(rules.contains(&"FilterPushdown(Post)"));
     }
 }
 

@@ -1,0 +1,121 @@
+//! What all the files of one write have in common.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+use datafusion::config::TableParquetOptions;
+use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+};
+use datafusion::parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use datafusion::parquet::file::metadata::SortingColumn;
+use datafusion::parquet::file::properties::{WriterPropertiesBuilder, WriterPropertiesPtr};
+use datafusion::parquet::file::writer::SerializedFileWriter;
+use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use datafusion::physical_expr::LexOrdering;
+
+use super::pages::Pages;
+use crate::plan::job::column_index;
+
+pub struct Format {
+    /// The input columns that go into the files. The others are in the directory names.
+    pub columns: Vec<usize>,
+    pub schema: SchemaRef,
+    pub properties: WriterPropertiesPtr,
+    root: TypePtr,
+}
+
+impl Format {
+    pub fn new(
+        config: &FileSinkConfig,
+        options: &TableParquetOptions,
+        keys: &Option<LexOrdering>,
+    ) -> Result<Self> {
+        let input = config.output_schema();
+        let is_stored = |&column: &usize| {
+            let mut partitions = config.table_partition_cols.iter();
+            config.keep_partition_by_columns
+                || partitions.all(|(name, _)| name != input.field(column).name())
+        };
+        let columns: Vec<_> = (0..input.fields().len()).filter(is_stored).collect();
+        if columns.is_empty() {
+            return plan_err!("a Parquet file needs a column that is not in PARTITIONED BY");
+        }
+        let schema = Arc::new(input.project(&columns)?);
+        let stored = ArrowSchemaConverter::new().convert(&schema)?;
+
+        let mut options = options.clone();
+        if !options.global.skip_arrow_metadata {
+            options.arrow_schema(&schema);
+        }
+        let sorting = keys
+            .as_ref()
+            .map(|keys| sorting_columns(keys, &columns, &schema, &stored));
+        let properties = WriterPropertiesBuilder::try_from(&options)?
+            .set_sorting_columns(sorting.filter(|sorting| !sorting.is_empty()));
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(options.global.skip_arrow_metadata);
+        // Arrow's writer completes the file's metadata.
+        let model = ArrowWriter::try_new_with_options(io::sink(), schema.clone(), options)?;
+        let (model, _) = model.into_serialized_writer()?;
+        Ok(Self {
+            columns,
+            schema,
+            properties: model.properties().clone(),
+            root: stored.root_schema_ptr(),
+        })
+    }
+
+    pub fn file_writer(&self, pages: Pages) -> Result<SerializedFileWriter<Pages>> {
+        let (root, properties) = (self.root.clone(), self.properties.clone());
+        Ok(SerializedFileWriter::new(pages, root, properties)?)
+    }
+
+    /// A writer for each leaf of one column, whose pages are bound for `pages`.
+    ///
+    /// Parquet makes the writers of a whole row group at once, so this uses a file of that column.
+    pub fn leaf_writers(&self, column: usize, pages: Pages) -> Result<Vec<ArrowColumnWriter>> {
+        let root = Type::group_type_builder(self.root.name())
+            .with_fields(vec![self.root.get_fields()[column].clone()])
+            .build()?;
+        let file = SerializedFileWriter::new(io::sink(), root.into(), self.properties.clone())?;
+        let schema = Schema::new([self.schema.fields()[column].clone()]);
+        Ok(ArrowRowGroupWriterFactory::new(&file, schema.into())
+            .with_page_store_factory(Arc::new(pages))
+            .create_column_writers(0)?)
+    }
+}
+
+/// The leading keys that Parquet can name. It counts leaves, not columns.
+fn sorting_columns(
+    keys: &LexOrdering,
+    columns: &[usize],
+    schema: &Schema,
+    stored: &SchemaDescriptor,
+) -> Vec<SortingColumn> {
+    let mut sorting = vec![];
+    for key in keys.iter() {
+        let Some(input) = column_index(&key.expr) else {
+            break;
+        };
+        // A partition column has one value in a file.
+        let Ok(column) = columns.binary_search(&input) else {
+            continue;
+        };
+        let mut leaves = 0..stored.num_columns();
+        let leaf = leaves.find(|&leaf| stored.get_column_root_idx(leaf) == column);
+        let Some(leaf) = leaf.filter(|_| !schema.field(column).data_type().is_nested()) else {
+            break;
+        };
+        sorting.push(SortingColumn {
+            column_idx: leaf as i32,
+            descending: key.options.descending,
+            nulls_first: key.options.nulls_first,
+        });
+    }
+    sorting
+}

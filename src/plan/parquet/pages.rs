@@ -1,0 +1,73 @@
+//! The bytes of a file, as the pages that the encoders made.
+//!
+//! Parquet's file writer takes each page from its store and lends it to a `Write` as a slice.
+//! [`Pages`] is both, so it knows that slice again and keeps the page itself. A copy would put
+//! the whole file through one thread.
+
+use std::sync::Arc;
+use std::{io, mem};
+
+use bytes::Bytes;
+use datafusion::parquet::arrow::arrow_writer::{
+    InMemoryPageStore, PageKey, PageStore, PageStoreArgs, PageStoreFactory,
+};
+use datafusion::parquet::errors::Result;
+use parking_lot::Mutex;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pages(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    last_taken: Bytes,
+    written: Vec<Bytes>,
+}
+
+impl Pages {
+    /// What has been written since the last call.
+    pub fn drain(&self) -> Vec<Bytes> {
+        mem::take(&mut *self.0.lock()).written
+    }
+}
+
+impl io::Write for Pages {
+    fn write(&mut self, slice: &[u8]) -> io::Result<usize> {
+        let mut state = self.0.lock();
+        let bytes = match std::ptr::eq(slice, &state.last_taken[..]) {
+            true => mem::take(&mut state.last_taken),
+            false => Bytes::copy_from_slice(slice),
+        };
+        state.written.push(bytes);
+        Ok(slice.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl PageStoreFactory for Pages {
+    fn create(&self, _: &PageStoreArgs) -> Result<Box<dyn PageStore>> {
+        Ok(Box::new(Store {
+            held: InMemoryPageStore::default(),
+            file: self.clone(),
+        }))
+    }
+}
+
+struct Store {
+    held: InMemoryPageStore,
+    file: Pages,
+}
+
+impl PageStore for Store {
+    fn put(&mut self, page: Bytes) -> Result<PageKey> {
+        self.held.put(page)
+    }
+
+    fn take(&mut self, key: PageKey) -> Result<Bytes> {
+        let page = self.held.take(key)?;
+        self.file.0.lock().last_taken = page.clone();
+        Ok(page)
+    }
+}

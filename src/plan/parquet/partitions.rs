@@ -1,0 +1,141 @@
+//! Splits batches by the Hive-style directory, such as `year=2024/month=5`, of each row.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
+use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::object_store::path::Path;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::budget::Budget;
+use super::joined;
+use crate::engine::used_bytes;
+
+const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// Consecutive rows of one directory.
+pub type Piece = (Path, RecordBatch);
+
+pub struct Partitioner {
+    columns: Vec<usize>,
+    converter: RowConverter,
+}
+
+impl Partitioner {
+    pub fn new(config: &FileSinkConfig) -> Result<Self> {
+        let (mut columns, mut fields) = (vec![], vec![]);
+        for (name, _) in &config.table_partition_cols {
+            let column = config.output_schema().index_of(name)?;
+            let data_type = config.output_schema().field(column).data_type();
+            if !names_a_directory(data_type) {
+                return not_impl_err!("cannot partition by '{name}', whose type is {data_type}");
+            }
+            columns.push(column);
+            fields.push(SortField::new(data_type.clone()));
+        }
+        let converter = RowConverter::new(fields)?;
+        Ok(Self { columns, converter })
+    }
+
+    /// Splits several batches at once, and keeps their order.
+    pub fn split_all(
+        self,
+        batches: SendableRecordBatchStream,
+        budget: &Budget,
+    ) -> BoxStream<'static, Result<Piece>> {
+        if self.columns.is_empty() {
+            return batches.map_ok(|batch| (Path::default(), batch)).boxed();
+        }
+        let (partitioner, queue) = (Arc::new(self), budget.splitting.clone());
+        let start = move |batch: RecordBatch| {
+            let (partitioner, queue) = (partitioner.clone(), queue.clone());
+            async move {
+                let place = queue.admit(2 * used_bytes(&batch)).await;
+                let task = SpawnedTask::spawn(async move { partitioner.split(&batch) });
+                Ok(async move { Ok((joined(task.join().await)?, place)) })
+            }
+        };
+        let split = batches.and_then(start).try_buffered(usize::MAX);
+        split
+            .map_ok(|(pieces, _place)| stream::iter(pieces).map(Ok))
+            .try_flatten()
+            .boxed()
+    }
+
+    fn split(&self, batch: &RecordBatch) -> Result<Vec<Piece>> {
+        let values = batch.project(&self.columns)?;
+        let keys = self.converter.convert_columns(values.columns())?;
+        let mut groups: Vec<(Path, Vec<u32>)> = vec![];
+        // Values can differ and still have one name, as two NaNs do.
+        let (mut by_key, mut by_name) = (HashMap::new(), HashMap::new());
+        for (row, key) in keys.iter().enumerate() {
+            let group = match by_key.get(&key) {
+                Some(&group) => group,
+                None => {
+                    let name = directory(&values, row)?;
+                    let group = *by_name.entry(name.clone()).or_insert_with(|| {
+                        groups.push((name, vec![]));
+                        groups.len() - 1
+                    });
+                    by_key.insert(key, group);
+                    group
+                }
+            };
+            groups[group].1.push(row as u32);
+        }
+        let pieces = groups.into_iter();
+        pieces
+            .map(|(name, rows)| Ok((name, select(batch, rows)?)))
+            .collect()
+    }
+}
+
+/// The types that DataFusion's own writer takes.
+fn names_a_directory(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => names_a_directory(values),
+        DataType::Boolean | DataType::Date32 | DataType::Date64 => true,
+        other => other.is_string() || other.is_integer() || other.is_floating(),
+    }
+}
+
+fn directory(values: &RecordBatch, row: usize) -> Result<Path> {
+    let columns = values.schema_ref().fields().iter().zip(values.columns());
+    let level = columns.map(|(field, column)| {
+        let (name, value) = (field.name(), ScalarValue::try_from_array(column, row)?);
+        match value.to_string() {
+            _ if value.is_null() => Ok(format!("{name}={NULL_NAME}")),
+            text if text == NULL_NAME => {
+                exec_err!("the partition column '{name}' holds '{text}', which reads back as NULL")
+            }
+            text => Ok(format!("{name}={text}")),
+        }
+    });
+    level.collect()
+}
+
+/// Copies the rows, strings included, so that a partition that waits does not hold the whole batch.
+fn select(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
+    if rows.len() == batch.num_rows() {
+        return Ok(batch.clone());
+    }
+    let rows = UInt32Array::from(rows);
+    let copy = |column: &ArrayRef| -> Result<ArrayRef> {
+        let taken = take(column, &rows, None)?;
+        Ok(match taken.data_type() {
+            DataType::Utf8View => Arc::new(taken.as_string_view().gc()),
+            DataType::BinaryView => Arc::new(taken.as_binary_view().gc()),
+            _ => taken,
+        })
+    };
+    let columns = batch.columns().iter().map(copy).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(batch.schema(), columns)?)
+}

@@ -1,0 +1,223 @@
+//! Gathers each directory's rows into row groups, and its row groups into files.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::mem;
+
+use arrow::array::{ArrayRef, RecordBatch, make_comparator};
+use datafusion::common::Result;
+use datafusion::object_store::path::Path;
+use datafusion::physical_expr::LexOrdering;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+
+use super::budget::Budget;
+use super::encoder::{Encoder, Rows};
+use super::file::File;
+use super::format::Format;
+use super::output::Output;
+use super::partitions::Piece;
+use crate::engine::array_bytes;
+
+pub struct Router<'a> {
+    keys: Option<LexOrdering>,
+    rows_in_a_group: usize,
+    rows_in_a_file: usize,
+    budget: &'a Budget,
+    encoder: Encoder,
+    output: &'a mut Output,
+    partitions: Vec<Partition>,
+    by_directory: HashMap<Path, usize>,
+    /// The partitions that have gathered rows, by when they began to.
+    waiting: BTreeMap<usize, usize>,
+    clock: usize,
+    gathered_bytes: usize,
+    /// The partitions that have a file, the longest unused first.
+    open: VecDeque<usize>,
+}
+
+#[derive(Default)]
+struct Partition {
+    directory: Path,
+    gathered: Rows,
+    waiting_since: usize,
+    file: Option<File>,
+    /// Those in the file, and those gathered for it.
+    file_rows: usize,
+    /// The key of the last of them, once the file is full.
+    last_key: Vec<ArrayRef>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(
+        format: &Format,
+        keys: Option<LexOrdering>,
+        budget: &'a Budget,
+        encoder: Encoder,
+        output: &'a mut Output,
+    ) -> Self {
+        let rows_in_a_group = format.properties.max_row_group_row_count();
+        Self {
+            keys,
+            rows_in_a_group: rows_in_a_group.unwrap_or(usize::MAX),
+            rows_in_a_file: output.rows_in_a_file.unwrap_or(usize::MAX),
+            budget,
+            encoder,
+            output,
+            partitions: vec![],
+            by_directory: HashMap::new(),
+            waiting: BTreeMap::new(),
+            clock: 0,
+            gathered_bytes: 0,
+            open: VecDeque::new(),
+        }
+    }
+
+    /// Returns once every file is whole.
+    pub async fn run(mut self, mut pieces: BoxStream<'_, Result<Piece>>) -> Result<()> {
+        while let Some((directory, mut batch)) = pieces.try_next().await? {
+            let index = self.partition(directory);
+            while batch.num_rows() > 0 {
+                let added = self.add_some(index, &batch).await?;
+                batch = batch.slice(added, batch.num_rows() - added);
+            }
+        }
+        drop(pieces);
+        // Those with an open file come first, so that none has it closed for another's sake.
+        let open = Vec::from(self.open.clone());
+        for index in open.into_iter().chain(0..self.partitions.len()) {
+            self.end_file(index).await?;
+        }
+        let has_rows = self.clock > 0;
+        if !has_rows && self.output.rows_in_a_file.is_none() {
+            self.output.create(&Path::default()).await?.close();
+        }
+        self.output.join().await
+    }
+
+    fn partition(&mut self, directory: Path) -> usize {
+        let index = self.by_directory.entry(directory);
+        *index.or_insert_with_key(|directory| {
+            self.partitions.push(Partition {
+                directory: directory.clone(),
+                ..Partition::default()
+            });
+            self.partitions.len() - 1
+        })
+    }
+
+    /// Adds as many leading rows as the file, the row group and the memory allow. Says how many.
+    async fn add_some(&mut self, index: usize, batch: &RecordBatch) -> Result<usize> {
+        let partition = &self.partitions[index];
+        let room_in_file = match self.rows_in_a_file.saturating_sub(partition.file_rows) {
+            // Equal keys stay together, so that the ranges of two files share none.
+            0 => self.leading_ties(batch, &partition.last_key)?,
+            room => room,
+        };
+        if room_in_file == 0 {
+            self.end_file(index).await?;
+            return Ok(0);
+        }
+        let room = room_in_file.min(self.rows_in_a_group - partition.gathered.count);
+        let (batch, column_bytes) = head(batch, room, self.budget.gathering);
+        let (rows, bytes) = (batch.num_rows(), column_bytes.iter().sum::<usize>());
+        while self.gathered_bytes + bytes > self.budget.gathering
+            && let Some((_, &longest_waiting)) = self.waiting.first_key_value()
+        {
+            self.end_row_group(longest_waiting).await?;
+        }
+
+        if self.partitions[index].file_rows + rows >= self.rows_in_a_file {
+            self.partitions[index].last_key = self.keys_of(&batch.slice(rows - 1, 1))?;
+        }
+        let partition = &mut self.partitions[index];
+        if partition.gathered.count == 0 {
+            self.clock += 1;
+            partition.waiting_since = self.clock;
+            self.waiting.insert(self.clock, index);
+        }
+        partition.gathered.push(batch, &column_bytes);
+        partition.file_rows += rows;
+        self.gathered_bytes += bytes;
+        if partition.gathered.count == self.rows_in_a_group {
+            self.end_row_group(index).await?;
+        }
+        Ok(rows)
+    }
+
+    async fn end_row_group(&mut self, index: usize) -> Result<()> {
+        let partition = &mut self.partitions[index];
+        if partition.gathered.count == 0 {
+            return Ok(());
+        }
+        let rows = mem::take(&mut partition.gathered);
+        self.waiting.remove(&partition.waiting_since);
+        self.gathered_bytes -= rows.bytes();
+        let file = match self.take_file(index) {
+            Some(file) => file,
+            None => self.create_file(index).await?,
+        };
+        // The pages grow while the rows are freed.
+        let place = self.budget.encoding.admit(rows.bytes() * 3 / 2).await;
+        self.output.check()?;
+        file.append(self.encoder.start(rows, &file.pages), place);
+        self.partitions[index].file = Some(file);
+        self.open.push_back(index);
+        Ok(())
+    }
+
+    async fn end_file(&mut self, index: usize) -> Result<()> {
+        self.end_row_group(index).await?;
+        self.close_file(index);
+        Ok(())
+    }
+
+    async fn create_file(&mut self, index: usize) -> Result<File> {
+        if self.open.len() == self.budget.uploads.open_files {
+            self.close_file(self.open[0]);
+        }
+        self.output.create(&self.partitions[index].directory).await
+    }
+
+    fn close_file(&mut self, index: usize) {
+        if let Some(file) = self.take_file(index) {
+            file.close();
+        }
+        let partition = &mut self.partitions[index];
+        partition.file_rows = partition.gathered.count;
+    }
+
+    fn take_file(&mut self, index: usize) -> Option<File> {
+        self.open.retain(|&open| open != index);
+        self.partitions[index].file.take()
+    }
+
+    fn keys_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let keys = self.keys.iter().flatten();
+        keys.map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows()))
+            .collect()
+    }
+
+    /// How many of the first rows have this key.
+    fn leading_ties(&self, batch: &RecordBatch, key: &[ArrayRef]) -> Result<usize> {
+        let mut ties = if key.is_empty() { 0 } else { batch.num_rows() };
+        for (column, value) in self.keys_of(batch)?.iter().zip(key) {
+            let compare = make_comparator(column, value, Default::default())?;
+            ties = (0..ties).take_while(|&row| compare(row, 0).is_eq()).count();
+        }
+        Ok(ties)
+    }
+}
+
+/// The first rows, at least one, within both bounds, with the bytes of each column.
+fn head(batch: &RecordBatch, most_rows: usize, most_bytes: usize) -> (RecordBatch, Vec<usize>) {
+    let mut rows = most_rows.min(batch.num_rows());
+    loop {
+        let head = batch.slice(0, rows);
+        let columns = head.columns().iter();
+        let bytes: Vec<_> = columns.map(|column| array_bytes(column)).collect();
+        if rows == 1 || bytes.iter().sum::<usize>() <= most_bytes {
+            return (head, bytes);
+        }
+        rows /= 2;
+    }
+}
