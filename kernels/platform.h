@@ -57,6 +57,13 @@ DEVICE u32 shuffle_word(u32 word, u32 from_lane) { return __shfl_sync(~0u, word,
 DEVICE void warp_sync() { __syncwarp(); }
 #endif
 
+// NVIDIA cards from Ampere on reduce a warp's words in one instruction.
+#if __CUDA_ARCH__ >= 800
+#define HAS_WARP_REDUCE
+DEVICE u32 warp_add_words(u32 word) { return __reduce_add_sync(~0u, word); }
+DEVICE u32 warp_or_words(u32 word) { return __reduce_or_sync(~0u, word); }
+#endif
+
 // The lanes that agree with this one on whether `word` has the bit `mask`.
 DEVICE LaneMask lanes_agreeing(u32 word, u32 mask) {
 #ifdef __CUDA_ARCH__
@@ -87,7 +94,7 @@ DEVICE u32 fresh_thread_id() {
 }
 
 // Starts to bring the line at `address` into the card's cache, where there is an instruction for it.
-DEVICE void prefetch(const void* address) {
+DEVICE void prefetch_line(const void* address) {
 #ifdef __CUDA_ARCH__
     asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 #endif

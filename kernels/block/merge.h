@@ -1,7 +1,7 @@
 // Merging two sorted runs with many threads: each finds where its share starts, then merges it alone.
 // Ties take from the first run. Whatever the comparator answers, only the runs' items are compared.
 #pragma once
-#include "platform.h"
+#include "warp/scan.h"
 
 // How many of the first `rank` merged items come from `a`.
 template <class Key, class Less>
@@ -12,6 +12,24 @@ DEVICE u32 merge_split(const Key* a, u32 a_count, const Key* b, u32 b_count, u32
         const Key from_a = a[middle], from_b = b[rank - 1 - middle];
         if (less(from_b, from_a)) high = middle;
         else low = middle + 1;
+    }
+    return low;
+}
+
+// The same with a whole warp, which takes fewer steps and more loads. Every lane gets the result.
+template <class Key, class Less>
+DEVICE u32 warp_merge_split(const Key* a, u32 a_count, const Key* b, u32 b_count, u32 rank, Less less) {
+    u32 low = rank - lesser(rank, b_count), high = lesser(rank, a_count);
+    while (low < high) {
+        const u32 step = divide_up(high - low, WAVE), offset = lane_id() * step;
+        bool takes_a = offset < high - low;
+        if (takes_a) {
+            const Key from_a = a[low + offset], from_b = b[rank - 1 - low - offset];
+            takes_a = !less(from_b, from_a);
+        }
+        const u32 taken = count_bits(ballot(takes_a));
+        high = low + lesser(high - low, taken * step);
+        if (taken > 0) low += (taken - 1) * step + 1;
     }
     return low;
 }

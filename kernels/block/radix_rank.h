@@ -5,20 +5,31 @@
 constexpr u32 RADIX_BITS = 8;
 constexpr u32 RADIX = 1 << RADIX_BITS;
 
-// How a tile lies in a block's registers, with `rounds` items a thread: each warp holds one contiguous
-// stretch, striped over its lanes. Places past the last item must have the greatest digit.
+// How `count` items lie in a block's registers, with `rounds` items a thread: each warp holds one
+// contiguous stretch, striped over its lanes. In the warp where the items end, the places after them must
+// have the greatest digit. The warps after that one are idle.
 struct WarpStripes {
     u32 rounds;
     u32 first;
+    bool is_idle;
 
-    METHOD explicit WarpStripes(u32 items_per_thread) : rounds(items_per_thread) {
-        const u32 thread = fresh_thread_id();
-        first = thread / WAVE * rounds * WAVE + thread % WAVE;
+    METHOD WarpStripes(u32 count, u32 items_per_thread) : rounds(items_per_thread) {
+        const u32 thread = fresh_thread_id(), stretch = thread / WAVE * rounds * WAVE;
+        first = stretch + thread % WAVE;
+        is_idle = stretch >= count;
     }
 
     // The place in the tile of this thread's item `i`.
     METHOD u32 place(u32 i) const { return first + i * WAVE; }
-    METHOD bool is_below(u32 i, u32 count) const { return i32(i * WAVE) < i32(count - first); }
+
+    // Calls `visit(i)` for each of this thread's items, with the whole warp.
+    template <u32 ITEMS, class Visit> METHOD void each(Visit visit) const {
+        if (is_idle) return;
+#pragma unroll
+        for (u32 i = 0; i < ITEMS; ++i) {
+            if (i < rounds) visit(i);
+        }
+    }
 };
 
 // Lives in shared memory. Every thread of the block must reach `rank` together, and a barrier must
@@ -40,9 +51,7 @@ template <u32 THREADS, u32 ITEMS> struct BlockRadixRank {
         for (u32 digit = 0; digit < RADIX; digit += WAVE) of_warp[digit + lane_id()] = 0;
         warp_sync();
 
-#pragma unroll
-        for (u32 i = 0; i < ITEMS; ++i) {
-            if (i >= tile.rounds) continue;
+        tile.each<ITEMS>([&](u32 i) {
             const u32 digit = digit_of(i);
             const LaneMask peers = lanes_matching<RADIX_BITS>(digit);
             const u32 in_warp = of_warp[digit] + count_bits(peers & lanes_below());
@@ -51,16 +60,11 @@ template <u32 THREADS, u32 ITEMS> struct BlockRadixRank {
             if (is_last_peer) of_warp[digit] = u16(in_warp + 1);
             warp_sync();
             ranks[i] = in_warp << RADIX_BITS | digit;
-        }
+        });
         __syncthreads();
         const u32 start = counts_to_starts();
         __syncthreads();
-
-#pragma unroll
-        for (u32 i = 0; i < ITEMS; ++i) {
-            if (i >= tile.rounds) continue;
-            ranks[i] = of_warp[ranks[i] % RADIX] + (ranks[i] >> RADIX_BITS);
-        }
+        tile.each<ITEMS>([&](u32 i) { ranks[i] = of_warp[ranks[i] % RADIX] + (ranks[i] >> RADIX_BITS); });
         return start;
     }
 

@@ -16,12 +16,17 @@ template <class T, u32 THREADS> struct BlockScan {
         if (lane_id() == WAVE - 1) of_warp[warp_id()] = inclusive;
         __syncthreads();
         T before = inclusive - value;
-        total = 0;
+        if constexpr (WARPS > 8) {
+            const T sum = lane_id() < WARPS ? of_warp[lane_id()] : 0;
+            before += warp_reduce(lane_id() < warp_id() ? sum : 0, Sum{});
+            total = warp_reduce(sum, Sum{});
+        } else {
+            total = 0;
 #pragma unroll
-        for (u32 warp = 0; warp < WARPS; ++warp) {
-            const T sum = of_warp[warp];
-            if (warp < warp_id()) before += sum;
-            total += sum;
+            for (u32 warp = 0; warp < WARPS; ++warp) {
+                if (warp == warp_id()) before += total;
+                total += of_warp[warp];
+            }
         }
         __syncthreads();
         return before;

@@ -34,10 +34,3 @@ template <u32 THREADS, u32 ITEMS> struct Stripes {
         }
     }
 };
-
-// Has a block prefetch `count` items.
-template <u32 THREADS, class T> DEVICE void prefetch_items(const T* items, u32 count) {
-    constexpr u32 PER_LINE = 128 / sizeof(T);
-#pragma unroll 1
-    for (u32 i = threadIdx.x * PER_LINE; items && i < count; i += THREADS * PER_LINE) prefetch(items + i);
-}

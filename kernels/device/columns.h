@@ -1,6 +1,5 @@
 // The buffers that a device-wide sort moves its items between. The host defines VALUE.
 #pragma once
-#include "block/stripes.h"
 #include "warp/items.h"
 
 using Value = VALUE;
@@ -20,17 +19,48 @@ template <class T> struct Column {
     METHOD T* to(Side side) const { return side == SPARE ? spare : home; }
 };
 
-// Reads items from the place `begin` on.
+// Reads every STRIDE-th item from `first` on, as far as `count`, which is below 2^31.
+template <u32 STRIDE, class From, class To, u32 ITEMS>
+DEVICE void read_strided(const From* items, u32 first, u32 count, To (&into)[ITEMS]) {
+#pragma unroll
+    for (u32 i = 0; i < ITEMS; ++i) {
+        if (i32(i * STRIDE) < i32(count - first)) into[i] = (items + first)[i * STRIDE];
+    }
+}
+
+template <class T> constexpr bool CAN_BE_PLACE = false;
+template <> constexpr bool CAN_BE_PLACE<u32> = true;
+
+// Reads items from the place `begin` on. With no buffer to read, a u32 is its own place, which saves
+// filling and reading indices.
 template <class T> struct PlaceReader {
     const T* items;
     u32 begin;
 
-    METHOD T operator[](u32 i) const { return (items + begin)[i]; }
-    template <u32 THREADS> METHOD void prefetch_all(u32 count) const { if (items) prefetch_items<THREADS>(items + begin, count); }
-};
+    METHOD T operator[](u32 i) const {
+        if constexpr (CAN_BE_PLACE<T>) {
+            if (!items) return begin + i;
+        }
+        return (items + begin)[i];
+    }
 
-// With no buffer to read, a u32 is its own place, which saves filling and reading indices.
-template <> METHOD u32 PlaceReader<u32>::operator[](u32 i) const { return items ? (items + begin)[i] : begin + i; }
+    // As `read_strided`.
+    template <u32 STRIDE, u32 ITEMS> METHOD void read(u32 first, u32 count, T (&into)[ITEMS]) const {
+        if constexpr (CAN_BE_PLACE<T>) {
+#pragma unroll
+            for (u32 i = 0; i < ITEMS; ++i) into[i] = begin + first + i * STRIDE;
+        }
+        if (items) read_strided<STRIDE>(items + begin, first, count, into);
+    }
+
+    // Has a block start to fetch the first `count` items.
+    template <u32 THREADS> METHOD void prefetch(u32 count) const {
+        constexpr u32 PER_LINE = 128 / sizeof(T);
+        if (!items) return;
+#pragma unroll 1
+        for (u32 i = threadIdx.x * PER_LINE; i < count; i += THREADS * PER_LINE) prefetch_line(items + begin + i);
+    }
+};
 
 template <class Key> struct Columns {
     Column<Key> keys;

@@ -1,4 +1,4 @@
-// Stable merge sort: sort tiles in a block, then double the sorted runs with two launches a pass.
+// Stable merge sort: sort tiles in a block, then double the sorted runs with each pass.
 // A device-wide sort is one segment. Each segment starts on the side that makes it end at HOME.
 #pragma once
 #include "block/sort.h"
@@ -70,6 +70,7 @@ struct Job {
     Columns<Sorted> columns;
     const Key* unmoved_keys;
     // For each listed tile, how many items of its pair's first run go before it in this pass.
+    // Null for a short input, where a launch to find them costs more than each block's own search.
     u32* splits;
 };
 
@@ -95,9 +96,9 @@ struct RunPair {
 KERNEL(SHORT_THREADS)
 merge_start_segments(const Job job, const Segments segments, u32 per_warp, const TileList single, const TileList several,
                      const KeyOrder key_order) {
-    __shared__ ShortSegmentSort<Sorted, 256> sorters[SHORT_THREADS / WAVE];
+    __shared__ ShortSegmentSort<Sorted, LONGEST_SHORT> sorters[SHORT_THREADS / WAVE];
     const Order order = {job.unmoved_keys, key_order};
-    sort_short_segments(sorters[warp_id()], job.columns, segments, per_warp, LONGEST_SHORT, order, [&](Span span) {
+    sort_short_segments(sorters[warp_id()], job.columns, segments, per_warp, order, [&](Span span) {
         single.add(span.count <= TILE ? span : Span{});
         several.add(span.count > TILE ? span : Span{});
     });
@@ -149,15 +150,31 @@ struct TileSources {
     METHOD u32 place(u32 item) const { return item + (item < a_count ? a_begin : b_begin - a_count); }
 };
 
+// Two warps find the splits at the tile's two ends.
+DEVICE void find_own_splits(const Sorted* keys, Tile tile, u32 pass, Order order, u32 (&splits)[2]) {
+    static_assert(MERGE_THREADS >= 2 * WAVE, "each end needs a warp");
+    if (warp_id() < 2) {
+        const RunPair pair(tile, pass);
+        const Sorted* const a = keys + pair.begin;
+        const u32 rank = pair.rank + warp_id() * tile.count();
+        const u32 split = warp_merge_split(a, pair.a_count, a + pair.a_count, pair.b_count, rank, order);
+        if (lane_id() == 0) splits[warp_id()] = split;
+    }
+    __syncthreads();
+}
+
 RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS) merge_runs(const Job job, const TileList list, u32 pass, const KeyOrder key_order) {
     __shared__ Sorted keys[TILE + 1];
     __shared__ u16 merged[TILE];
+    __shared__ u32 own_splits[2];
     const auto& columns = job.columns;
     for (u32 index = blockIdx.x, size = list.size(); index < size; index += gridDim.x) {
         const Tile tile = list[index];
         if (pass >= tile.passes()) continue;
-        const TileSources sources(tile, pass, job.splits + index);
         const Side from = tile.side_before(pass), to = side_after(from);
+        const Order order = {job.unmoved_keys, key_order};
+        if (!job.splits) find_own_splits(columns.keys.to(from), tile, pass, order, own_splits);
+        const TileSources sources(tile, pass, job.splits ? job.splits + index : own_splits);
         const u32 count = tile.count();
         const Stripes<MERGE_THREADS, MERGE_ITEMS> stripes = {count};
 
@@ -166,7 +183,7 @@ RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS) merge_runs(const Job job, const Til
         stripes.each([&](u32 i, u32 item) { keys[item] = own.keys[i]; });
         __syncthreads();
         const u32 first = threadIdx.x * MERGE_ITEMS;
-        merge_share<MERGE_ITEMS>(keys, 0, sources.a_count, count, first, Order{job.unmoved_keys, key_order},
+        merge_share<MERGE_ITEMS>(keys, 0, sources.a_count, count, first, order,
                                  [&](u32 i, const Sorted&, u32 item) { merged[first + i] = u16(item); });
         __syncthreads();
         if constexpr (HAS_VALUES<Value>) {

@@ -18,15 +18,15 @@ struct EncodedOrder {
     METHOD bool before(Key a, Key b, bool a_is_earlier) const {
         a &= Key(job.key_bits);
         b &= Key(job.key_bits);
-        return a_is_earlier ? a <= b : a < b;
+        return (a < b) | ((a == b) & a_is_earlier);
     }
 };
 
 // Sorts the short segments, and lists the others.
 KERNEL(SHORT_THREADS) radix_start_segments(const RadixJob job, const Segments segments, u32 per_warp) {
-    __shared__ ShortSegmentSort<Key, 256> sorters[SHORT_THREADS / WAVE];
+    __shared__ ShortSegmentSort<Key, LONGEST_SHORT> sorters[SHORT_THREADS / WAVE];
     const Side side = job.columns.start;
-    sort_short_segments(sorters[warp_id()], job.columns, segments, per_warp, LONGEST_SHORT, EncodedOrder{job}, [&](Span span) {
+    sort_short_segments(sorters[warp_id()], job.columns, segments, per_warp, EncodedOrder{job}, [&](Span span) {
         const bool is_leaf = span.count > 0 && span.count <= LEAF_CAPACITY;
         const u32 leaf = warp_reserve(job.leaf_count, is_leaf);
         if (is_leaf) job.leaves[leaf] = {span.begin, u16(span.count), u8(side), false};
@@ -47,13 +47,11 @@ DEVICE void finish_leaf(const RadixJob& job, Leaf leaf) {
     const Side side = Side(leaf.side), output = job.columns.output;
     const Stripes<LEAF_THREADS, LEAF_ITEMS> own = {leaf.count};
 
-    const Stored* const keys_in = job.columns.keys.from(side) + leaf.begin;
+    const auto keys_in = job.columns.read_keys(side, leaf.begin);
     Stored keys[LEAF_ITEMS] = {};
-    own.each_in_turn([&](u32 i, u32) { keys[i] = (keys_in + threadIdx.x)[i * LEAF_THREADS]; });
+    keys_in.read<LEAF_THREADS>(fresh_thread_id(), leaf.count, keys);
     const Key any_key = job.encode(keys_in[0]);
-#ifdef X_PREFETCH_LEAF
-    if constexpr (HAS_VALUES<Value>) job.columns.read_values(side, leaf.begin).template prefetch_all<LEAF_THREADS>(leaf.count);
-#endif
+    if constexpr (HAS_VALUES<Value>) job.columns.read_values(side, leaf.begin).prefetch<LEAF_THREADS>(leaf.count);
     Key varying = 0;
     own.each([&](u32 i, u32 place) { varying |= (sorter.keys[place] = job.encode(keys[i])) ^ any_key; });
     varying = reducer.reduce(varying, BitOr{}) & Key(leaf.is_sorted ? 0 : job.key_bits);
@@ -61,10 +59,7 @@ DEVICE void finish_leaf(const RadixJob& job, Leaf leaf) {
     else if (side == output) return;
 
     Value values[LEAF_ITEMS] = {};
-    if constexpr (HAS_VALUES<Value>) {
-        const auto values_in = job.columns.read_values(side, leaf.begin + threadIdx.x);
-        own.each_in_turn([&](u32 i, u32) { values[i] = values_in[i * LEAF_THREADS]; });
-    }
+    if constexpr (HAS_VALUES<Value>) job.columns.read_values(side, leaf.begin).read<LEAF_THREADS>(fresh_thread_id(), leaf.count, values);
     u32 sources[LEAF_ITEMS] = {};
     Stored* const keys_out = job.columns.keys.to(output) + leaf.begin + threadIdx.x;
     own.each([&](u32 i, u32 rank) {
@@ -75,7 +70,7 @@ DEVICE void finish_leaf(const RadixJob& job, Leaf leaf) {
     if constexpr (HAS_VALUES<Value>) {
         static_assert(sizeof(sorter) >= LEAF_CAPACITY * sizeof(Value), "values pass through the sorter's memory");
         Value* const staged = &dynamic_shared<Value>();
-        own.each([&](u32 i, u32 place) { staged[place] = values[i]; });
+        own.each_in_turn([&](u32 i, u32 place) { staged[place] = values[i]; });
         __syncthreads();
         Value* const values_out = job.columns.values.to(output) + leaf.begin + threadIdx.x;
         own.each([&](u32 i, u32) { values_out[i * LEAF_THREADS] = staged[sources[i]]; });
@@ -83,13 +78,42 @@ DEVICE void finish_leaf(const RadixJob& job, Leaf leaf) {
     }
 }
 
-// Finishes the listed leaves, or with no list the `count` items that the buffer has.
+// Finishes the listed leaves. With no list, the leaves are the first `count` items, cut evenly.
 RESIDENT_KERNEL(LEAF_THREADS, LEAF_BLOCKS) radix_finish(const RadixJob job, u32 count) {
-    const u32 leaves = job.leaves ? *job.leaf_count : 1;
+    const u32 leaves = job.leaves ? *job.leaf_count : divide_up(count, LEAF_CAPACITY);
     for (u32 index = blockIdx.x; index < leaves; index += gridDim.x) {
-#ifdef X_PREFETCH_NEXT
-        if (index + gridDim.x < leaves) { const Leaf next = job.leaves[index + gridDim.x]; job.columns.read_keys(Side(next.side), next.begin).template prefetch_all<LEAF_THREADS>(next.count); }
-#endif
-        finish_leaf(job, job.leaves ? job.leaves[index] : Leaf{0, u16(count), u8(job.columns.start), false});
+        const u32 begin = index * LEAF_CAPACITY;
+        Leaf leaf = {begin, u16(lesser(+LEAF_CAPACITY, count - begin)), u8(job.columns.start), false};
+        if (job.leaves) leaf = job.leaves[index];
+        finish_leaf(job, leaf);
+    }
+}
+
+// Merges each MERGED_RUNS sorted runs of `run` items, from the start side to the output. That sorts a
+// short buffer in three launches where levels take a dozen. An item has a lane for each run, which counts
+// the item's predecessors there.
+KERNEL(RADIX) radix_merge_runs(const RadixJob job, u32 count, u32 run) {
+    // Neighbouring lanes take neighbouring items, whose searches read the same lines.
+    constexpr u32 PER_WARP = WAVE / MERGED_RUNS;
+    const u32 item = (blockIdx.x * RADIX + threadIdx.x) / WAVE * PER_WARP + lane_id() % PER_WARP;
+    const u32 place = lesser(item, count - 1), first = place - place % (MERGED_RUNS * run);
+    const u32 begin = lesser(count, first + lane_id() / PER_WARP * run);
+    const Stored* const keys = job.columns.keys.to(job.columns.start);
+    const Stored own = keys[place];
+    const Key key = job.encode(own);
+
+    u32 low = begin;
+    for (u32 width = lesser(run, count - begin); width > 0;) {
+        const u32 middle = low + width / 2;
+        const bool is_before = EncodedOrder{job}.before(job.encode(keys[middle]), key, middle < place);
+        low = is_before ? middle + 1 : low;
+        width = (width - is_before) / 2;
+    }
+    u32 rank = low - begin;
+    for (u32 distance = PER_WARP; distance < WAVE; distance *= 2) rank += shuffle(rank, lane_id() ^ distance);
+    if (lane_id() >= PER_WARP || item >= count) return;
+    job.columns.keys.to(job.columns.output)[first + rank] = own;
+    if constexpr (HAS_VALUES<Value>) {
+        job.columns.values.to(job.columns.output)[first + rank] = job.columns.values.to(job.columns.start)[place];
     }
 }

@@ -4,51 +4,50 @@
 #include "device/radix_work.h"
 #include "device/segments.h"
 
-// Counts each chunk's digits, and finds the bits that really vary.
-RESIDENT_KERNEL(RADIX, COUNT_BLOCKS) radix_count(const RadixJob job) {
+// Calls `visit` with this thread's share of `count` keys.
+template <class Visit> DEVICE void for_each_key(const Stored* keys, u32 count, Visit visit) {
     constexpr u32 LOADS = 64 / sizeof(Key);
+    for (u32 done = 0; done < count; done += LOADS * COUNT_THREADS) {
+        Stored loaded[LOADS] = {};
+        read_strided<COUNT_THREADS>(keys + done, threadIdx.x, count - done, loaded);
+        Stripes<COUNT_THREADS, LOADS>{count - done}.each([&](u32 i, u32) { visit(Key(loaded[i])); });
+    }
+}
+
+// Counts each chunk's digits, and finds the bits that really vary.
+RESIDENT_KERNEL(COUNT_THREADS, COUNT_BLOCKS) radix_count(const RadixJob job) {
     __shared__ u32 counts[RADIX];
     const u32 chunks = job.level.size->chunks;
     for (u32 chunk = blockIdx.x; chunk < chunks; chunk += gridDim.x) {
         const u32 index = job.level.bucket_of_chunk[chunk];
-        Bucket& bucket = job.level.buckets[index];
+        const Bucket& bucket = job.level.buckets[index];
         const Digit digit(bucket, job.encoding);
         const u32 first = (chunk - bucket.first_chunk) * job.tiles_per_chunk;
-        const u32 tiles = lesser(job.tiles_per_chunk, bucket.tiles() - first);
+        const u32 tiles = lesser(job.tiles_per_chunk, job.tiles_in(bucket.span) - first);
         const u32 first_row = bucket.first_tile + first;
-        const u32 begin = bucket.tile(first).begin, end = bucket.span.begin + bucket.span.count;
+        const Span whole = bucket.span;
         const Stored* const keys = job.columns.keys.from(bucket.side);
-        const Key any_key = keys[bucket.span.begin];
+        const Key any_key = keys[whole.begin];
 
         Key varying = 0;
-        const auto count_key = [&](Key key) {
-            varying |= key ^ any_key;
-            atomicAdd(&counts[digit.of(key)], 1u);
-        };
-        counts[threadIdx.x] = 0;
+        if (threadIdx.x < RADIX) counts[threadIdx.x] = 0;
         for (u32 tile = 0; tile < tiles; ++tile) {
+            const Span span = job.tile_of(whole, first + tile);
             __syncthreads();
-            const Stored* const of_tile = keys + (begin + tile * TILE);
-            const u32 count = lesser(+TILE, end - (begin + tile * TILE));
-            u32 place = threadIdx.x;
-            for (; place + (LOADS - 1) * RADIX < count; place += LOADS * RADIX) {
-                Key loaded[LOADS];
-#pragma unroll
-                for (u32 i = 0; i < LOADS; ++i) loaded[i] = (of_tile + place)[i * RADIX];
-#pragma unroll
-                for (u32 i = 0; i < LOADS; ++i) count_key(loaded[i]);
-            }
-#pragma unroll 4
-            for (; place < count; place += RADIX) count_key(of_tile[place]);
+            for_each_key(keys + span.begin, span.count, [&](Key key) {
+                varying |= key ^ any_key;
+                atomicAdd(&counts[digit.of(key)], 1u);
+            });
             __syncthreads();
             // The chunk's total goes in its first row, for the scan.
-            job.offsets[first_row + (tile + 1 < tiles ? tile + 1 : 0)][threadIdx.x] = counts[threadIdx.x];
+            const u32 row = first_row + (tile + 1 < tiles ? tile + 1 : 0);
+            if (threadIdx.x < RADIX) job.offsets[row][threadIdx.x] = counts[threadIdx.x];
+            if (threadIdx.x == 0) job.bucket_of_tile[first_row + tile] = index;
         }
-        for (u32 tile = threadIdx.x; tile < tiles; tile += RADIX) job.bucket_of_tile[first_row + tile] = index;
         varying = warp_reduce(varying, BitOr{});
         // Floats of both signs may differ, once encoded, in any bit.
         if (varying >> (8 * sizeof(Key) - 1)) varying |= Key(job.encoding.flip_if_negative);
-        if (lane_id() == 0 && varying) atomicOr(&bucket.varying, varying & bucket.candidates);
+        if (lane_id() == 0 && varying) atomicOr(&job.level.buckets[index].varying, varying & bucket.candidates);
     }
 }
 
@@ -89,7 +88,7 @@ DEVICE void add_parts(const RadixJob& job, const u32 (&starts)[RADIX + 1], Side 
 // Replaces the chunks' totals by running sums. Returns the bucket's total of this thread's digit.
 DEVICE u32 scan_chunks(const RadixJob& job, const Bucket& bucket) {
     constexpr u32 LOADS = 32;
-    const u32 chunks = divide_up(bucket.tiles(), job.tiles_per_chunk);
+    const u32 chunks = divide_up(job.tiles_in(bucket.span), job.tiles_per_chunk);
     const u32 stride = job.tiles_per_chunk * RADIX;
     u32* const column = &job.offsets[bucket.first_tile][threadIdx.x];
     u32 total = 0;
@@ -118,7 +117,7 @@ DEVICE bool should_recount(const RadixJob& job, const Bucket& bucket) {
 }
 
 // Decides what happens to each bucket, and lists the work that follows.
-RESIDENT_KERNEL(RADIX, 4) radix_scan(const RadixJob job) {
+RESIDENT_KERNEL(RADIX, SCAN_BLOCKS) radix_scan(const RadixJob job) {
     __shared__ ScanStorage shared;
     const u32 buckets = job.level.size->buckets;
     for (u32 index = blockIdx.x; index < buckets; index += gridDim.x) {
@@ -145,12 +144,14 @@ RESIDENT_KERNEL(RADIX, 4) radix_scan(const RadixJob job) {
 
 struct ScatterStorage {
     union {
-        Key keys[TILE];
-        Value values[TILE];
+        Key keys[SCATTER_THREADS * SCATTER_ITEMS];
+        Value values[SCATTER_THREADS * SCATTER_ITEMS];
     };
     BlockRadixRank<SCATTER_THREADS, SCATTER_ITEMS> ranker;
     // Added to a rank in the tile, this gives the place in the buffer.
     u32 to_buffer[RADIX];
+    // Two, in turn, so that one barrier a tile is enough.
+    u32 next_tile[2];
 };
 static_assert(sizeof(ScatterStorage) <= SCATTER_SHARED_BYTES, "the host reserves too little");
 
@@ -165,35 +166,24 @@ DEVICE u32 digit_offset(const RadixJob& job, const Bucket& bucket, u32 tile) {
 // Orders a tile by the digit in shared memory, so that it leaves in runs.
 DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
     auto& shared = dynamic_shared<ScatterStorage>();
-    const Span span = bucket.tile(index);
-    const WarpStripes tile(SCATTER_ITEMS);
+    const Span span = job.tile_of(bucket.span, index);
+    const WarpStripes tile(span.count, SCATTER_ITEMS);
     const Stripes<SCATTER_THREADS, SCATTER_ITEMS> ranked = {span.count};
     const Digit digit(bucket, job.encoding);
     const Side side = side_after(bucket.side);
 
     Key keys[SCATTER_ITEMS];
-    const Key greatest = job.decode(Stored(~0ull));
-    const Stored* const keys_in = job.columns.keys.from(bucket.side) + span.begin + tile.first;
 #pragma unroll
-    for (u32 i = 0; i < SCATTER_ITEMS; ++i) keys[i] = tile.is_below(i, span.count) ? keys_in[i * WAVE] : greatest;
+    for (Key& key : keys) key = job.decode(Stored(~0ull));
+    read_strided<WAVE>(job.columns.keys.from(bucket.side) + span.begin, tile.first, span.count, keys);
     const u32 offset = threadIdx.x < RADIX ? digit_offset(job, bucket, index) : 0;
-#ifdef X_PREFETCH_SCATTER
-    if constexpr (HAS_VALUES<Value>) job.columns.read_values(bucket.side, span.begin).template prefetch_all<SCATTER_THREADS>(span.count);
-#endif
 
-    u32 ranks[SCATTER_ITEMS];
+    u32 ranks[SCATTER_ITEMS] = {};
     const u32 start = shared.ranker.rank(tile, [&](u32 i) { return digit.of(keys[i]); }, ranks);
     if (threadIdx.x < RADIX) shared.to_buffer[threadIdx.x] = offset - start;
-#pragma unroll
-    for (u32 i = 0; i < SCATTER_ITEMS; ++i) shared.keys[ranks[i]] = keys[i];
+    tile.each<SCATTER_ITEMS>([&](u32 i) { shared.keys[ranks[i]] = keys[i]; });
     Value values[SCATTER_ITEMS] = {};
-    if constexpr (HAS_VALUES<Value>) {
-        const auto values_in = job.columns.read_values(bucket.side, span.begin + tile.first);
-#pragma unroll
-        for (u32 i = 0; i < SCATTER_ITEMS; ++i) {
-            if (tile.is_below(i, span.count)) values[i] = values_in[i * WAVE];
-        }
-    }
+    if constexpr (HAS_VALUES<Value>) job.columns.read_values(bucket.side, span.begin).read<WAVE>(tile.first, span.count, values);
     __syncthreads();
 
     u32 places[SCATTER_ITEMS] = {};
@@ -205,18 +195,24 @@ DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
     });
     if constexpr (HAS_VALUES<Value>) {
         __syncthreads();
-#pragma unroll
-        for (u32 i = 0; i < SCATTER_ITEMS; ++i) shared.values[ranks[i]] = values[i];
+        tile.each<SCATTER_ITEMS>([&](u32 i) { shared.values[ranks[i]] = values[i]; });
         __syncthreads();
         Value* const values_out = job.columns.values.to(side);
         ranked.each([&](u32 i, u32 rank) { values_out[places[i]] = shared.values[rank]; });
     }
 }
 
+// Tiles are handed out in order. Neighbours then run at nearly the same time, and the cache joins their
+// runs into whole lines before it writes them. A fixed share for each block would drift apart.
 RESIDENT_KERNEL(SCATTER_THREADS, SCATTER_BLOCKS) radix_scatter(const RadixJob job) {
+    u32* const next_tile = dynamic_shared<ScatterStorage>().next_tile;
     const u32 tiles = job.level.size->tiles;
-    for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+    for (u32 tile = blockIdx.x, turn = 0; tile < tiles; turn ^= 1) {
         const Bucket bucket = job.level.buckets[job.bucket_of_tile[tile]];
         if (bucket.varying) scatter_tile(job, bucket, tile - bucket.first_tile);
+        if (tiles <= gridDim.x) return;
+        if (threadIdx.x == 0) next_tile[turn] = gridDim.x + atomicAdd(&job.level.size->tiles_taken, 1u);
+        __syncthreads();
+        tile = next_tile[turn];
     }
 }

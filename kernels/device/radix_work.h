@@ -13,7 +13,6 @@
 using Stored = STORED_KEY;
 using Key = KEY;
 
-constexpr u32 TILE = SCATTER_THREADS * SCATTER_ITEMS;
 constexpr u32 LEAF_CAPACITY = LEAF_THREADS * LEAF_ITEMS;
 
 // A stretch that one block finishes.
@@ -37,14 +36,14 @@ struct alignas(8) Bucket {
     Side side;
 
     METHOD u32 shift() const { return greater(highest_bit(candidates | 1) + 1, +RADIX_BITS) - RADIX_BITS; }
-    METHOD u32 tiles() const { return divide_up(span.count, TILE); }
-    METHOD Span tile(u32 index) const { return {span.begin + index * TILE, lesser(+TILE, span.count - index * TILE)}; }
 };
 
 struct LevelSize {
     u32 buckets;
     u32 tiles;
     u32 chunks;
+    // By the scatter, beyond each block's first.
+    u32 tiles_taken;
 };
 
 struct Level {
@@ -66,15 +65,22 @@ struct RadixJob {
     // A row for each tile. The first row of a bucket says where each digit starts in the buffer, the
     // first row of a later chunk how many came before the chunk, any other how many since its start.
     u32 (*offsets)[RADIX];
+    // The items in a full tile: less than a block can hold, if that would leave part of the card idle.
+    u32 tile_items;
     u32 tiles_per_chunk;
     // The levels that follow this one.
-    u32 levels_left;
+    u64 levels_left;
 
     METHOD Key encode(Stored key) const { return encoding.encode(Key(key), 8 * sizeof(Stored) - 1); }
     METHOD Stored decode(Key key) const { return Stored(encoding.decode(key, 8 * sizeof(Stored) - 1)); }
 
+    METHOD u32 tiles_in(Span span) const { return divide_up(span.count, tile_items); }
+    METHOD Span tile_of(Span span, u32 index) const {
+        return {span.begin + index * tile_items, lesser(tile_items, span.count - index * tile_items)};
+    }
+
     METHOD void add_bucket(Span span, Side side, u64 candidates) const {
-        const u32 tiles = divide_up(span.count, TILE), chunks = divide_up(tiles, tiles_per_chunk);
+        const u32 tiles = tiles_in(span), chunks = divide_up(tiles, tiles_per_chunk);
         const u32 index = atomicAdd(&next_level.size->buckets, 1u);
         const u32 first_tile = atomicAdd(&next_level.size->tiles, tiles);
         const u32 first_chunk = atomicAdd(&next_level.size->chunks, chunks);

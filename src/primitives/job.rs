@@ -29,8 +29,9 @@ pub(super) struct Addresses {
 pub(super) struct ColumnsArgument {
     keys: Addresses,
     values: Addresses,
-    start: u32,
-    output: u32,
+    /// A [`Side`], as is the next.
+    pub start: u32,
+    pub output: u32,
 }
 
 /// Keys or values. The default is no values.

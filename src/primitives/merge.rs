@@ -9,10 +9,13 @@ use super::{Comparator, Direction, Segments, Shape, Sort, Tuning, launch, permut
 use crate::Result;
 use crate::device::{DevicePtr, Module, Program, Stream, Target};
 
-/// The longest segment that a warp sorts, comparing every item with every other.
-const LONGEST_SHORT: u32 = 48;
+/// The longest segment that a warp sorts. A longer network would inline the comparator too often.
+const LONGEST_SHORT: u32 = 128;
 /// Wider keys stay where they are while their places are sorted.
 const WIDEST_MOVED_KEY: usize = 16;
+
+/// Up to this many tiles for each multiprocessor, a merging block finds its own inputs.
+const OWN_SEARCH_TILES: u32 = 32;
 
 /// A stable merge sort by a [`Comparator`], which [`Sort`] runs.
 ///
@@ -140,11 +143,13 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         } else {
             len.div_ceil(tile)
         };
-        let mut splits = stream.uninit(most_tiles)?;
+        let is_long = most_tiles > launch::blocks(stream, usize::MAX, OWN_SEARCH_TILES);
+        let mut splits = is_long.then(|| stream.uninit(most_tiles)).transpose()?;
+        let claimed = splits.as_mut().map(|splits| splits.write_on(stream));
         let work = MergeJob {
             columns: job.columns_argument(),
             unmoved_keys,
-            splits: splits.write_on(stream)?,
+            splits: claimed.transpose()?.unwrap_or_default(),
         };
         let sort_listed = |list, most, passes| {
             self.sort_listed(stream, &module, shape, work, (list, most), passes)
@@ -207,7 +212,11 @@ impl<'a, K: Pod> MergeSort<'a, K> {
     ) -> Result<()> {
         let order = self.comparator.arguments();
         let tile_grid = launch::blocks(stream, most_tiles, 16 * shape.blocks);
-        let split_grid = most_tiles.div_ceil(SHORT_THREADS as usize);
+        let split_grid = if work.splits.address() == 0 {
+            0
+        } else {
+            most_tiles.div_ceil(SHORT_THREADS as usize)
+        };
         let (find_splits, merge_runs) = (
             module.kernel("merge_find_splits")?,
             module.kernel("merge_runs")?,

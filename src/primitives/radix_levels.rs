@@ -6,30 +6,39 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use parking_lot::RwLock;
 
-use super::job::{ColumnsArgument, Job, value_type};
+use super::job::{ColumnsArgument, Job, Side, value_type};
 use super::number::{Encoding, low_bits};
 use super::segments::SHORT_THREADS;
 use super::{InvalidSort, Shape, Tuning, launch};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Module, Program, Stream, Target};
+use crate::device::{DeviceBuffer, DeviceId, DevicePtr, Module, Program, Stream, Target};
 
 const RADIX_BITS: u32 = 8;
 const RADIX: u32 = 1 << RADIX_BITS;
-/// The longest segment that a warp sorts, at a cost that grows with the square of its length.
-const LONGEST_SHORT: u32 = 128;
+/// The longest segment that a warp sorts.
+const LONGEST_SHORT: u32 = 256;
 /// From this length on, counting a bucket twice can save more than a spare level's launches cost.
 const SPARE_LEVEL_FROM: u32 = 1 << 22;
-/// The blocks of the count kernel that a multiprocessor runs at once.
-const COUNT_BLOCKS: u32 = 6;
-/// Grids are this many times what the card runs at once, so that it can even out the load.
+/// Up to this length a whole buffer is sorted as leaves, which are then merged.
+const LONGEST_MERGED: u32 = 1 << 17;
+/// The runs that one launch merges into one.
+const MERGED_RUNS: u32 = 8;
+/// The count kernel's threads, and the blocks of it that a multiprocessor runs at once.
+const COUNT_THREADS: u32 = 512;
+const COUNT_BLOCKS: u32 = 3;
+/// The same number of blocks for the scan kernel.
+const SCAN_BLOCKS: u32 = 4;
+/// The grid of the last kernel is this many times what the card runs at once, so that it can even out the load.
 const OVERSUBSCRIPTION: u32 = 8;
 
 const BUCKET_BYTES: usize = 40;
 const LEAF_BYTES: usize = 8;
-const LEVEL_SIZE_WORDS: usize = 3;
+const LEVEL_SIZE_WORDS: usize = 4;
 
 /// The kernels for one size of key and of value.
+#[derive(Clone, Copy, PartialEq)]
 struct Variant {
     key_bytes: usize,
     value_bytes: usize,
@@ -56,7 +65,10 @@ impl Variant {
             .define("STORED_KEY", format_args!("u{}", 8 * self.key_bytes))
             .define("KEY", format_args!("u{}", 8 * self.word_bytes()))
             .define("VALUE", value_type(self.value_bytes).unwrap_or_default())
+            .define("COUNT_THREADS", COUNT_THREADS)
             .define("COUNT_BLOCKS", COUNT_BLOCKS)
+            .define("SCAN_BLOCKS", SCAN_BLOCKS)
+            .define("MERGED_RUNS", MERGED_RUNS)
             .define("SHORT_THREADS", SHORT_THREADS)
             .define("LONGEST_SHORT", LONGEST_SHORT)
             .define("SCATTER_SHARED_BYTES", self.scatter_shared_bytes())
@@ -76,16 +88,22 @@ impl Variant {
 
     fn scatter_shared_bytes(&self) -> u32 {
         let item_bytes = self.word_bytes().max(self.value_bytes as u32);
-        self.scatter.tile() * item_bytes + self.ranker_bytes(self.scatter) + 4 * RADIX
+        self.scatter.tile() * item_bytes + self.ranker_bytes(self.scatter) + 4 * (RADIX + 2)
     }
 
     fn leaf_shared_bytes(&self) -> u32 {
         let tile = self.leaf.tile();
-        let scans = self.leaf.threads / self.wave * 12 + 32;
+        let scans = self.leaf.threads / self.wave * 12 + 48;
         tile * (self.word_bytes() + 2) + (4 * tile).max(self.ranker_bytes(self.leaf)) + scans
     }
 
     fn load(&self, stream: &Stream) -> Result<Module> {
+        // The device caches by program, but spelling one out takes as long as a launch.
+        static LOADED: RwLock<Vec<((DeviceId, Variant), Module)>> = RwLock::new(Vec::new());
+        let wanted = (stream.device().info().id, *self);
+        if let Some((_, module)) = LOADED.read().iter().find(|(key, _)| *key == wanted) {
+            return Ok(module.clone());
+        }
         let needed = self.scatter_shared_bytes().max(self.leaf_shared_bytes());
         let limit = stream.device().info().target.shared_memory;
         if needed > limit {
@@ -94,7 +112,9 @@ impl Variant {
             );
             return Err(InvalidSort::Shape(reason).into());
         }
-        stream.device().load(&self.program())
+        let module = stream.device().load(&self.program())?;
+        LOADED.write().push((wanted, module.clone()));
+        Ok(module)
     }
 }
 
@@ -127,8 +147,9 @@ struct RadixJob {
     leaves: DevicePtr<u8>,
     bucket_of_tile: DevicePtr<u8>,
     offsets: DevicePtr<u8>,
+    tile_items: u32,
     tiles_per_chunk: u32,
-    levels_left: u32,
+    levels_left: u64,
 }
 
 /// The most work that any input can make.
@@ -138,6 +159,7 @@ struct Bounds {
     buckets: usize,
     tiles: usize,
     chunks: usize,
+    tile_items: u32,
     tiles_per_chunk: usize,
     leaves: usize,
 }
@@ -151,9 +173,14 @@ impl Bounds {
                 (bits as u32).div_ceil(RADIX_BITS).max(1) + u32::from(longest >= SPARE_LEVEL_FROM)
             }
         };
+        let share = job.len.div_ceil(job.stream.device().info().multiprocessors);
+        let tile_items = share
+            .max(variant.leaf.tile())
+            .next_multiple_of(RADIX)
+            .min(variant.scatter.tile());
         let buckets = if levels > 0 { len / capacity } else { 0 };
         let full_tiles = if levels > 0 {
-            len / variant.scatter.tile() as usize
+            len / tile_items as usize
         } else {
             0
         };
@@ -171,6 +198,7 @@ impl Bounds {
             buckets,
             tiles: full_tiles + buckets,
             chunks: full_tiles / tiles_per_chunk + buckets,
+            tile_items,
             tiles_per_chunk,
             leaves: from_buckets + from_segments,
         }
@@ -190,6 +218,7 @@ impl Bounds {
         let mut counters = stream.uninit(self.counters())?;
         work.leaf_count = counters.write_on(stream)?;
         work.next_level.size = work.leaf_count.offset(1);
+        work.tile_items = self.tile_items;
         work.tiles_per_chunk = self.tiles_per_chunk as u32;
         let lists = [
             (&mut work.offsets, self.tiles * 4 * RADIX as usize),
@@ -217,17 +246,20 @@ pub(super) fn sort(
     bits: Range<u32>,
     tuning: Option<Tuning>,
 ) -> Result<()> {
-    let stream = job.stream;
     let variant = Variant::new(
         job.target(),
         job.keys.item_bytes,
         job.values.item_bytes,
         tuning,
     );
-    let module = variant.load(stream)?;
-    let bounds = Bounds::new(job, &variant, bits.len());
-    if bounds.levels > 0 {
-        if bits.len() <= RADIX_BITS as usize {
+    let kernels = Kernels {
+        stream: job.stream,
+        module: variant.load(job.stream)?,
+        variant,
+    };
+    let is_short = job.segments.is_none() && job.len <= LONGEST_MERGED;
+    if job.longest() > variant.leaf.tile() {
+        if !is_short && bits.len() <= RADIX_BITS as usize {
             job.prefer_one_move();
         }
         job.ensure_spares()?;
@@ -239,101 +271,138 @@ pub(super) fn sort(
         key_bits,
         ..Zeroable::zeroed()
     };
-
-    let _lists = match job.segments {
-        Some(segments) => {
-            let (mut counters, lists) = bounds.allocate(stream, &mut work)?;
-            stream.fill_bytes(&mut counters, 0)?;
-            let (grid, per_warp) = segments.deal(stream);
-            let (kernel, segments) = (
-                module.kernel("radix_start_segments")?,
-                segments.argument(stream)?,
-            );
-            // SAFETY: the segments fit the columns, and the lists have room for them.
-            unsafe {
-                stream.launch(
-                    &kernel,
-                    grid,
-                    SHORT_THREADS,
-                    0,
-                    &[&work, &segments, &per_warp],
-                )
-            }?;
-            Some((counters, lists))
-        }
-        None if bounds.levels > 0 => {
-            let lists = bounds.allocate(stream, &mut work)?;
-            let (kernel, counters) = (module.kernel("radix_start")?, bounds.counters() as u32);
-            // SAFETY: there are this many counters, and the lists have room for one bucket.
-            unsafe { stream.launch(&kernel, 1, variant.wave, 0, &[&work, &counters, &job.len]) }?;
-            Some(lists)
-        }
-        None => None,
-    };
-    split_buckets(job, &module, &variant, &bounds, work)?;
-
-    if job.segments.is_some() && job.longest() <= LONGEST_SHORT {
-        return Ok(());
+    if is_short {
+        return kernels.sort_short(work, job.len);
     }
-    let Shape {
-        threads, blocks, ..
-    } = variant.leaf;
-    let grid = launch::blocks(stream, bounds.leaves.max(1), blocks * OVERSUBSCRIPTION);
-    let kernel = module.kernel("radix_finish")?;
-    // SAFETY: the leaves lie inside the columns. With no list, the columns fit one leaf.
-    unsafe {
-        stream.launch(
-            &kernel,
-            grid,
-            threads,
-            variant.leaf_shared_bytes(),
-            &[&work, &job.len],
-        )
-    }
-}
 
-fn split_buckets(
-    job: &Job,
-    module: &Module,
-    variant: &Variant,
-    bounds: &Bounds,
-    mut work: RadixJob,
-) -> Result<()> {
-    let Shape {
-        threads, blocks, ..
-    } = variant.scatter;
-    let grid = |work, per_multiprocessor| launch::blocks(job.stream, work, per_multiprocessor);
-    let launches = [
-        (
-            module.kernel("radix_count")?,
-            grid(bounds.chunks, 2 * COUNT_BLOCKS),
-            RADIX,
-            0,
-        ),
-        (
-            module.kernel("radix_scan")?,
-            grid(bounds.buckets, COUNT_BLOCKS),
-            RADIX,
-            0,
-        ),
-        (
-            module.kernel("radix_scatter")?,
-            grid(bounds.tiles, blocks * OVERSUBSCRIPTION),
-            threads,
-            variant.scatter_shared_bytes(),
-        ),
-    ];
-    for levels_left in (0..bounds.levels).rev() {
-        (work.level, work.next_level) = (work.next_level, work.level);
-        work.next_level.size = work.level.size.offset(LEVEL_SIZE_WORDS);
-        work.levels_left = levels_left;
-        for (kernel, grid, threads, shared_bytes) in &launches {
-            // SAFETY: the buckets lie inside the columns, and the lists have room for the worst input.
-            unsafe {
-                job.stream
-                    .launch(kernel, *grid, *threads, *shared_bytes, &[&work])
-            }?;
-        }
+    let bounds = Bounds::new(job, &variant, bits.len());
+    let (mut counters, _lists) = bounds.allocate(job.stream, &mut work)?;
+    kernels.start(job, work, &mut counters)?;
+    kernels.split(work, &bounds)?;
+    if job.longest() > LONGEST_SHORT {
+        kernels.finish(work, bounds.leaves, job.len)?;
     }
     Ok(())
+}
+
+struct Kernels<'a> {
+    stream: &'a Stream,
+    module: Module,
+    variant: Variant,
+}
+
+impl Kernels<'_> {
+    fn sort_short(&self, mut work: RadixJob, len: u32) -> Result<()> {
+        let leaves = len.div_ceil(self.variant.leaf.tile()) as usize;
+        let runs = std::iter::successors(Some(self.variant.leaf.tile()), |run| {
+            Some(run * MERGED_RUNS)
+        });
+        let runs: Vec<_> = runs.take_while(|run| *run < len).collect();
+        let side_with = |merges_left: usize| [Side::Home, Side::Spare][merges_left % 2];
+        work.columns.output = side_with(runs.len()) as u32;
+        self.finish(work, leaves, len)?;
+        let (kernel, grid) = (
+            self.module.kernel("radix_merge_runs")?,
+            (len * MERGED_RUNS).div_ceil(RADIX),
+        );
+        for (run, merges_left) in runs.iter().zip((0..runs.len()).rev()) {
+            (work.columns.start, work.columns.output) =
+                (work.columns.output, side_with(merges_left) as u32);
+            // SAFETY: the start side holds `len` items in sorted runs, so their ranks are a permutation.
+            unsafe {
+                self.stream
+                    .launch(&kernel, grid as usize, RADIX, 0, &[&work, &len, run])
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Clears the counters, and lists the buffer or its segments.
+    fn start(&self, job: &Job, work: RadixJob, counters: &mut DeviceBuffer<u32>) -> Result<()> {
+        let Some(segments) = job.segments else {
+            let (kernel, counters) = (self.module.kernel("radix_start")?, counters.len() as u32);
+            // SAFETY: there are this many counters, and the lists have room for one bucket.
+            return unsafe {
+                self.stream.launch(
+                    &kernel,
+                    1,
+                    self.variant.wave,
+                    0,
+                    &[&work, &counters, &job.len],
+                )
+            };
+        };
+        self.stream.fill_bytes(counters, 0)?;
+        let (grid, per_warp) = segments.deal(self.stream);
+        let (kernel, segments) = (
+            self.module.kernel("radix_start_segments")?,
+            segments.argument(self.stream)?,
+        );
+        // SAFETY: the segments fit the columns, and the lists have room for them.
+        unsafe {
+            self.stream.launch(
+                &kernel,
+                grid,
+                SHORT_THREADS,
+                0,
+                &[&work, &segments, &per_warp],
+            )
+        }
+    }
+
+    fn split(&self, mut work: RadixJob, bounds: &Bounds) -> Result<()> {
+        let Shape {
+            threads, blocks, ..
+        } = self.variant.scatter;
+        let grid = |work, per_multiprocessor| launch::blocks(self.stream, work, per_multiprocessor);
+        let launches = [
+            (
+                self.module.kernel("radix_count")?,
+                grid(bounds.chunks, 4 * COUNT_BLOCKS),
+                COUNT_THREADS,
+                0,
+            ),
+            (
+                self.module.kernel("radix_scan")?,
+                grid(bounds.buckets, SCAN_BLOCKS),
+                RADIX,
+                0,
+            ),
+            (
+                self.module.kernel("radix_scatter")?,
+                grid(bounds.tiles, blocks),
+                threads,
+                self.variant.scatter_shared_bytes(),
+            ),
+        ];
+        for levels_left in (0..bounds.levels).rev() {
+            (work.level, work.next_level) = (work.next_level, work.level);
+            work.next_level.size = work.level.size.offset(LEVEL_SIZE_WORDS);
+            work.levels_left = levels_left.into();
+            for (kernel, grid, threads, shared_bytes) in &launches {
+                // SAFETY: the buckets lie inside the columns, and the lists have room for the worst input.
+                unsafe {
+                    self.stream
+                        .launch(kernel, *grid, *threads, *shared_bytes, &[&work])
+                }?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&self, work: RadixJob, most_leaves: usize, len: u32) -> Result<()> {
+        let Shape {
+            threads, blocks, ..
+        } = self.variant.leaf;
+        let grid = launch::blocks(self.stream, most_leaves, blocks * OVERSUBSCRIPTION);
+        let (kernel, shared_bytes) = (
+            self.module.kernel("radix_finish")?,
+            self.variant.leaf_shared_bytes(),
+        );
+        // SAFETY: the listed leaves lie inside the columns, which hold `len` items.
+        unsafe {
+            self.stream
+                .launch(&kernel, grid, threads, shared_bytes, &[&work, &len])
+        }
+    }
 }

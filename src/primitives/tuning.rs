@@ -75,9 +75,9 @@ impl fmt::Display for Shape {
 pub struct Tuning {
     /// The radix kernel that splits a tile by one digit. It needs whole warps, 256 threads or more.
     pub scatter: Shape,
-    /// The radix kernel that finishes a bucket in shared memory. It needs the same, and 4 items.
+    /// The radix kernel that finishes a bucket in shared memory. It needs the same, and 8 or 16 items.
     pub leaf: Shape,
-    /// The merge sort's kernels.
+    /// The merge sort's kernels. They need two warps.
     pub merge: Shape,
 }
 
@@ -122,8 +122,8 @@ static TABLE: LazyLock<Vec<Row>> = LazyLock::new(|| {
 impl Tuning {
     /// Fits every card, and keys of up to 16 bytes, in 64 KiB of shared memory.
     const PORTABLE: Self = Self {
-        scatter: Shape::new(256, 16, 2),
-        leaf: Shape::new(256, 16, 1),
+        scatter: Shape::new(512, 8, 2),
+        leaf: Shape::new(512, 8, 2),
         merge: Shape::new(256, 7, 2),
     };
 
@@ -142,8 +142,8 @@ impl Tuning {
             .try_for_each(Shape::check)?;
         let wave = stream.device().info().target.wave;
         let ranks = |shape: Shape| shape.threads >= 256 && shape.threads.is_multiple_of(wave);
-        if !ranks(self.scatter) || !ranks(self.leaf) || self.leaf.items < 4 {
-            let reason = "the radix kernels need whole warps and 256 threads, and a leaf needs 4 items a thread";
+        if !ranks(self.scatter) || !ranks(self.leaf) || ![8, 16].contains(&self.leaf.items) {
+            let reason = "the radix kernels need whole warps and 256 threads, and a leaf needs 8 or 16 items a thread";
             return Err(InvalidSort::Shape(reason.into()).into());
         }
         Ok(())

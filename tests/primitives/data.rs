@@ -40,6 +40,8 @@ pub enum Spread {
     Repeats,
     /// A few keys share all but their lowest bits.
     NearRepeats,
+    /// Dozens of keys share their top half, and differ in the rest.
+    Clusters,
     /// One bit of each byte varies.
     SparseBits,
     /// One key has the top bit, and the rest are small.
@@ -47,7 +49,7 @@ pub enum Spread {
 }
 
 impl Spread {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Uniform,
         Self::Sorted,
         Self::Reversed,
@@ -57,6 +59,7 @@ impl Spread {
         Self::LogUniform,
         Self::Repeats,
         Self::NearRepeats,
+        Self::Clusters,
         Self::SparseBits,
         Self::Outlier,
     ];
@@ -77,6 +80,9 @@ impl Spread {
                 Self::LogUniform => random >> (64 - bits) >> rng.random_range(0..bits),
                 Self::Repeats => scatter(random % (len as u64 / 3 + 1)),
                 Self::NearRepeats => scatter(random % (len as u64 / 3 + 1)) ^ (random >> 62),
+                Self::Clusters => {
+                    scatter(random % (len as u64 / 40 + 1)) ^ (random >> (64 - bits / 2))
+                }
                 Self::SparseBits => random & 0x1001_8001_0240_0101,
                 Self::Outlier => u64::from(place == len / 2) << (bits - 1) | (random % 5000),
             };

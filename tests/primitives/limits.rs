@@ -1,11 +1,15 @@
 //! Sizes that only a large card can take, and the scratch memory of a sort.
 
-use datafusion_gpu_sort::device::{DeviceBuffer, Program, Stream};
+use std::sync::Arc;
+
+use datafusion_gpu_sort::Error;
+use datafusion_gpu_sort::device::{DeviceBuffer, MemoryMeter, Program, Stream};
 use datafusion_gpu_sort::primitives::{
-    Comparator, Direction, MAX_ITEMS, MergeSort, RadixSort, Segments, Sort, is_sorted,
+    Comparator, Direction, DoubleBuffer, MAX_ITEMS, MergeSort, RadixSort, Segments, Sort, is_sorted,
 };
 
-use crate::harness::stream;
+use crate::data::{Spread, lay_out};
+use crate::harness::{segments, stream};
 
 const KERNELS: &str = r#"
 #include "device/span.h"
@@ -69,4 +73,53 @@ fn sorts_the_most_items() {
     check_most_items(&stream, &RadixSort::new());
     check_most_items(&stream, &RadixSort::new().segments(&whole));
     check_most_items(&stream, &MergeSort::by(&Comparator::natural()));
+}
+
+fn scratch_bytes(sort: &impl Sort<u64>, len: usize) -> usize {
+    let (stream, meter) = (stream(), Arc::new(MemoryMeter::new(None)));
+    let mut keys = DoubleBuffer::new(stream.zeroed(len).unwrap(), stream.zeroed(len).unwrap());
+    let mut indices = DoubleBuffer::new(stream.zeroed(len).unwrap(), stream.zeroed(len).unwrap());
+    sort.sort_with_indices(&stream.metered(&meter), &mut keys, &mut indices)
+        .unwrap();
+    meter.peak()
+}
+
+#[test]
+fn double_buffers_need_under_a_byte_an_item_of_scratch() {
+    let (ranges, len) = lay_out([2; 5_000].into_iter().chain([200_000]));
+    let (segments, order) = (segments(&ranges), Comparator::natural());
+    assert!((1..len).contains(&scratch_bytes(&RadixSort::new(), len)));
+    assert!((1..len).contains(&scratch_bytes(&RadixSort::new().segments(&segments), len)));
+    assert!((1..len).contains(&scratch_bytes(
+        &MergeSort::by(&order).segments(&segments),
+        len
+    )));
+}
+
+#[test]
+fn a_sort_that_runs_out_of_memory_leaves_the_data_alone() {
+    const LEN: usize = 140_000;
+    let (stream, input) = (stream(), Spread::Uniform.keys::<u32>(LEN));
+    let values = Spread::Uniform.keys::<u16>(LEN);
+    let (mut on_device, mut values_on_device) = (
+        stream.upload(&input).unwrap(),
+        stream.upload(&values).unwrap(),
+    );
+    // Each limit refuses a later allocation, until the sort gets them all.
+    let refused = (0..).take_while(|bytes_an_item| {
+        let limited = stream.metered(&Arc::new(MemoryMeter::new(Some(bytes_an_item * LEN / 2))));
+        let Err(error) =
+            RadixSort::new().sort_pairs(&limited, &mut on_device, &mut values_on_device)
+        else {
+            return false;
+        };
+        assert!(matches!(error, Error::DeviceMemory(_)), "{error}");
+        assert!(
+            stream.download(&on_device).unwrap() == input
+                && stream.download(&values_on_device).unwrap() == values
+        );
+        true
+    });
+    assert!(refused.count() > 20);
+    assert!(is_sorted(&stream, &on_device, Direction::Ascending).unwrap());
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use datafusion_gpu_sort::primitives::{
-    BlockAlgorithm, Comparator, Direction, MergeSort, Sort, TileSort,
+    BlockAlgorithm, Comparator, Direction, MergeSort, Shape, Sort, TileSort, Tuning,
 };
 
 use crate::data::{Spread, around, directed, lay_out, random};
@@ -29,6 +29,24 @@ fn sorts_at_every_boundary() {
             &MergeSort::by(&order),
             *form,
             *form,
+        );
+    }
+}
+
+#[test]
+fn sorts_on_each_side_of_the_length_that_gets_a_launch_for_its_splits() {
+    // Small tiles keep the length small on a large card.
+    let merge = Shape::new(128, 3, 1);
+    let tuning = Tuning {
+        merge,
+        ..tuning::<u64, u32>()
+    };
+    let boundary = 32 * stream().device().info().multiprocessors * merge.tile();
+    for len in [boundary, boundary + 1] {
+        let case = Case::new(Spread::Repeats.keys(len as usize), u64::cmp);
+        case.check_indices(
+            &MergeSort::by(&Comparator::natural()).tuning(tuning),
+            Form::Double,
         );
     }
 }
@@ -90,7 +108,7 @@ fn check_struct_keys<const WORDS: usize>() {
     // SAFETY: the source reads nothing but its parameters.
     let order = unsafe { Comparator::<[u32; WORDS]>::from_source(&source, &0xff0u32) };
     let by_mask = |a: &[u32; WORDS], b: &[u32; WORDS]| (a[2] & 0xff0).cmp(&(b[2] & 0xff0));
-    let (ranges, len) = lay_out([0, 1, 20, 900, 9_000]);
+    let (ranges, len) = lay_out([0, 1, 20, 90, 900, 9_000]);
     let segments = segments(&ranges);
     for form in FORMS {
         Case::new(random(len, 1), by_mask).check_pairs::<u32>(&MergeSort::by(&order), form, form);
@@ -116,7 +134,7 @@ fn an_inconsistent_comparator_sees_and_returns_only_the_input() {
             return with.truths >> ((a * 2654435761u + b * 40503u) >> 26) & 1;
         }";
     let stream = stream();
-    let (ranges, len) = lay_out([2, 17, 48, 500, 30_000]);
+    let (ranges, len) = lay_out([2, 17, 48, 100, 500, 130_000]);
     let segments = segments(&ranges);
     let input: Vec<_> = (0..len as u32).map(|place| 0xabc << 20 | place).collect();
     let known: HashSet<_> = input.iter().collect();

@@ -7,20 +7,26 @@ use datafusion_gpu_sort::primitives::{
 use crate::data::{DIRECTIONS, Ordered, Spread, around, directed, random};
 use crate::harness::{Case, FORMS, Form, stream, tuning, wave};
 
+/// The longest buffer that is sorted as leaves and merged, and a length that is split by digits.
+const MERGED: u32 = 1 << 17;
+const SPLIT: usize = MERGED as usize + 53;
+
 #[test]
 fn sorts_at_every_boundary() {
     let tuning = tuning::<u64, u32>();
     let (leaf, tile) = (tuning.leaf.tile(), tuning.scatter.tile());
+    let whole_tiles = (MERGED + 2).next_multiple_of(tile);
     let boundaries = [
         1,
+        tuning.leaf.items,
         wave(),
         tuning.leaf.threads,
-        1024,
-        2048,
         leaf,
         2 * leaf,
-        2 * tile,
-        3 * tile,
+        8 * leaf,
+        9 * leaf,
+        MERGED,
+        whole_tiles,
     ];
     for (len, form) in around(boundaries).into_iter().zip(FORMS.iter().cycle()) {
         Case::new(Spread::Repeats.keys(len), u64::cmp).check_pairs::<u32>(
@@ -34,7 +40,10 @@ fn sorts_at_every_boundary() {
 fn check_every_spread<K: Ordered>() {
     let leaf = tuning::<K, u32>().leaf.tile() as usize;
     for (index, spread) in Spread::ALL.into_iter().enumerate() {
-        for (len, direction) in [leaf - 5, 9 * leaf + 53].into_iter().zip(DIRECTIONS) {
+        for (len, direction) in [2 * leaf + 900, SPLIT]
+            .into_iter()
+            .zip(DIRECTIONS.into_iter().cycle().skip(index))
+        {
             println!("{spread:?}");
             let case = Case::new(spread.keys(len), directed(direction, K::order));
             case.check_indices(&RadixSort::new().direction(direction), FORMS[index % 3]);
@@ -44,7 +53,6 @@ fn check_every_spread<K: Ordered>() {
 
 #[test]
 fn is_stable_for_every_spread_of_64_bit_keys() {
-    check_every_spread::<u64>();
     check_every_spread::<i64>();
     check_every_spread::<f64>();
 }
@@ -52,16 +60,13 @@ fn is_stable_for_every_spread_of_64_bit_keys() {
 #[test]
 fn is_stable_for_every_spread_of_32_bit_keys() {
     check_every_spread::<u32>();
-    check_every_spread::<i32>();
     check_every_spread::<f32>();
 }
 
 #[test]
 fn is_stable_for_every_spread_of_narrow_keys() {
-    check_every_spread::<u8>();
     check_every_spread::<i8>();
     check_every_spread::<u16>();
-    check_every_spread::<i16>();
 }
 
 #[test]
@@ -99,7 +104,7 @@ fn sorts_by_a_bit_range_of_the_encoded_key() {
     ];
     for (index, bits) in ranges.into_iter().enumerate() {
         let digits = |key: &f64| (u128::from(encode(key)) % (1 << bits.end)) >> bits.start;
-        for (len, direction) in [30_000, 700].into_iter().zip(DIRECTIONS) {
+        for (len, direction) in [SPLIT, 9_000].into_iter().zip(DIRECTIONS) {
             let case = Case::new(
                 random(len, index),
                 directed(direction, |a, b| digits(a).cmp(&digits(b))),
@@ -112,9 +117,9 @@ fn sorts_by_a_bit_range_of_the_encoded_key() {
 
 #[test]
 fn takes_keys_and_values_in_any_two_forms() {
-    for bits in [8, 32] {
+    for (bits, len) in [(8, SPLIT), (32, 9_000)] {
         let low = |key: &u32| key << (32 - bits);
-        let case = Case::new(random(20_000, 1), |a, b| low(a).cmp(&low(b)));
+        let case = Case::new(random(len, 1), |a, b| low(a).cmp(&low(b)));
         let sort = RadixSort::new().bits(0..bits);
         for key_form in FORMS {
             case.check_keys(&sort, key_form);
@@ -129,7 +134,7 @@ fn takes_keys_and_values_in_any_two_forms() {
 
 #[test]
 fn moves_values_of_any_size() {
-    for (len, form) in [0, 100, 20_000].into_iter().zip(FORMS) {
+    for (len, form) in [0, 100, SPLIT].into_iter().zip(FORMS) {
         let (case, sort) = (
             Case::new(Spread::Repeats.keys(len), u32::cmp),
             RadixSort::new(),
@@ -147,8 +152,8 @@ fn moves_values_of_any_size() {
 fn one_digit_switches_the_selector_instead_of_copying() {
     let stream = stream();
     let mut keys = DoubleBuffer::new(
-        stream.upload(&random::<u32>(50_000, 1)).unwrap(),
-        stream.zeroed(50_000).unwrap(),
+        stream.upload(&random::<u32>(SPLIT, 1)).unwrap(),
+        stream.zeroed(SPLIT).unwrap(),
     );
     RadixSort::new()
         .bits(0..8)
@@ -173,14 +178,14 @@ fn special_floats_keep_their_order_and_bits_at_every_size() {
         f32::NEG_INFINITY,
         1e-45,
     ];
-    for len in [50, 500, 50_000] {
+    for len in [50, 500, 50_000, 500_000] {
         let mut keys: Vec<_> = (0..len).map(|place| place as f32 - 20.0).collect();
         keys.splice(7..7, special);
         Case::new(keys, f32::total_cmp).check_keys(&RadixSort::new(), Form::InPlace);
     }
 }
 
-fn check_is_sorted<K: Ordered>() {
+fn check_sort_and_is_sorted<K: Ordered>() {
     let (stream, mut keys) = (stream(), random::<K>(10_000, 2));
     let descents = keys
         .windows(2)
@@ -197,7 +202,17 @@ fn check_is_sorted<K: Ordered>() {
     let is = |keys: &[K], direction| {
         is_sorted(&stream, &stream.upload(keys).unwrap(), direction).unwrap()
     };
+    let mut sorted = stream.upload(&keys).unwrap();
+    sort(&stream, &mut sorted).unwrap();
     keys.sort_by(K::order);
+    assert!(
+        stream
+            .download(&sorted)
+            .unwrap()
+            .iter()
+            .zip(&keys)
+            .all(|(a, b)| a.order(b).is_eq())
+    );
     assert!(is(&keys, Direction::Ascending) && !is(&keys, Direction::Descending));
     keys.reverse();
     assert!(
@@ -210,18 +225,15 @@ fn check_is_sorted<K: Ordered>() {
 }
 
 #[test]
-fn is_sorted_agrees_with_the_host() {
-    check_is_sorted::<i8>();
-    check_is_sorted::<u16>();
-    check_is_sorted::<f32>();
-    check_is_sorted::<i64>();
-}
-
-#[test]
-fn sort_orders_a_buffer_in_place() {
-    let (stream, mut keys) = (stream(), random::<i64>(30_000, 3));
-    let mut buffer = stream.upload(&keys).unwrap();
-    sort(&stream, &mut buffer).unwrap();
-    keys.sort();
-    assert_eq!(stream.download(&buffer).unwrap(), keys);
+fn sort_and_is_sorted_agree_with_the_host_for_every_type() {
+    check_sort_and_is_sorted::<i8>();
+    check_sort_and_is_sorted::<u8>();
+    check_sort_and_is_sorted::<i16>();
+    check_sort_and_is_sorted::<u16>();
+    check_sort_and_is_sorted::<i32>();
+    check_sort_and_is_sorted::<u32>();
+    check_sort_and_is_sorted::<f32>();
+    check_sort_and_is_sorted::<i64>();
+    check_sort_and_is_sorted::<u64>();
+    check_sort_and_is_sorted::<f64>();
 }

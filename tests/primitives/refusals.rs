@@ -160,7 +160,11 @@ fn shapes_that_the_card_cannot_run() {
         refusal_of(&TileSort::in_blocks(&order, BlockAlgorithm::Merge, 1025, 1)),
         refusal_of(&TileSort::in_blocks(&order, BlockAlgorithm::Merge, 64, 0)),
         refusal_of(&with_leaf(Shape::new(128, 8, 1))),
-        refusal_of(&with_leaf(Shape::new(1024, 60, 1))),
+        refusal_of(&with_leaf(Shape::new(256, 9, 1))),
+        refusal_of(&RadixSort::new().tuning(Tuning {
+            scatter: Shape::new(1024, 60, 1),
+            ..tuning::<u32, ()>()
+        })),
     ];
     assert!(
         refusals

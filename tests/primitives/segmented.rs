@@ -75,7 +75,7 @@ fn merge_sorts_every_class_and_leaves_the_gaps() {
 fn sorts_each_class_when_it_is_the_longest() {
     let tuning = tuning::<u64, u32>();
     let order = Comparator::natural();
-    for longest in around([1, 48, 128, tuning.leaf.tile(), tuning.merge.tile()]) {
+    for longest in around([1, 48, 128, 256, tuning.leaf.tile(), tuning.merge.tile()]) {
         let (ranges, len) = lay_out([longest; 3]);
         let segments = segments(&ranges);
         let case = Case::segmented(Spread::Repeats.keys(len), &ranges, u64::cmp);
