@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::process::Command;
 
 use bytemuck::Pod;
 use datafusion_gpu_sort::device::{Device, DeviceSelector, Stream};
@@ -14,6 +15,23 @@ pub fn stream() -> Stream {
         .unwrap()
         .stream()
         .unwrap()
+}
+
+/// Runs the calling test again on the emulator with this setting, and there runs `test`.
+pub fn emulated(setting: &str, value: &str, test: impl FnOnce()) {
+    if std::env::var_os("PRIMITIVES_TEST_CHILD").is_some() {
+        return test();
+    }
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/emulator/run"))
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .envs([(setting, value), ("PRIMITIVES_TEST_CHILD", "1")])
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("1 passed"),
+        "{output:?}"
+    );
 }
 
 pub fn tuning<K, V>() -> Tuning {

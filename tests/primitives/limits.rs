@@ -9,7 +9,7 @@ use datafusion_gpu_sort::primitives::{
 };
 
 use crate::data::{Spread, lay_out};
-use crate::harness::{segments, stream};
+use crate::harness::{emulated, segments, stream};
 
 const KERNELS: &str = r#"
 #include "device/span.h"
@@ -97,29 +97,29 @@ fn double_buffers_need_under_a_byte_an_item_of_scratch() {
 }
 
 #[test]
-fn a_sort_that_runs_out_of_memory_leaves_the_data_alone() {
-    const LEN: usize = 140_000;
-    let (stream, input) = (stream(), Spread::Uniform.keys::<u32>(LEN));
-    let values = Spread::Uniform.keys::<u16>(LEN);
-    let (mut on_device, mut values_on_device) = (
-        stream.upload(&input).unwrap(),
-        stream.upload(&values).unwrap(),
-    );
-    // Each limit refuses a later allocation, until the sort gets them all.
-    let refused = (0..).take_while(|bytes_an_item| {
-        let limited = stream.metered(&Arc::new(MemoryMeter::new(Some(bytes_an_item * LEN / 2))));
-        let Err(error) =
-            RadixSort::new().sort_pairs(&limited, &mut on_device, &mut values_on_device)
-        else {
-            return false;
-        };
-        assert!(matches!(error, Error::DeviceMemory(_)), "{error}");
-        assert!(
-            stream.download(&on_device).unwrap() == input
-                && stream.download(&values_on_device).unwrap() == values
+fn emulated_lack_of_memory_leaves_the_data_alone() {
+    emulated("EMULATOR_MEMORY", "4000000", || {
+        let stream = stream();
+        let (keys, values) = (
+            Spread::Uniform.keys::<u32>(140_000),
+            Spread::Uniform.keys::<u16>(140_000),
         );
-        true
+        let (mut device_keys, mut device_values) = (
+            stream.upload(&keys).unwrap(),
+            stream.upload(&values).unwrap(),
+        );
+        // With each buffer that is freed the sort gets further, until it has all that it needs.
+        let mut hoard: Vec<_> = std::iter::from_fn(|| stream.zeroed::<u8>(32 << 10).ok()).collect();
+        let hoarded = hoard.len();
+        while let Err(error) =
+            RadixSort::new().sort_pairs(&stream, &mut device_keys, &mut device_values)
+        {
+            assert!(matches!(error, Error::DeviceMemory(_)), "{error}");
+            assert!(stream.download(&device_keys).unwrap() == keys);
+            assert!(stream.download(&device_values).unwrap() == values);
+            hoard.pop().unwrap();
+        }
+        assert!(hoarded - hoard.len() > 50);
+        assert!(is_sorted(&stream, &device_keys, Direction::Ascending).unwrap());
     });
-    assert!(refused.count() > 20);
-    assert!(is_sorted(&stream, &on_device, Direction::Ascending).unwrap());
 }

@@ -9,7 +9,7 @@ use datafusion_gpu_sort::primitives::{
 };
 use datafusion_gpu_sort::{Error, Result};
 
-use crate::harness::{segments, stream, tuning, wave};
+use crate::harness::{emulated, segments, stream, tuning, wave};
 
 const KEYS: [u32; 4] = [4, 3, 2, 1];
 
@@ -194,10 +194,7 @@ fn a_comparator_that_does_not_compile_gives_the_compilers_message() {
     }
 }
 
-/// Runs in a process of its own, where the emulator has two cards.
-#[test]
-#[ignore = "needs two cards; buffers_of_another_device runs it"]
-fn buffers_of_the_second_card() {
+fn check_buffers_of_another_device() {
     let other = Device::open_all(&DeviceSelector::Auto).unwrap()[1]
         .stream()
         .unwrap();
@@ -222,15 +219,6 @@ fn buffers_of_the_second_card() {
 }
 
 #[test]
-fn buffers_of_another_device() {
-    let output = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/emulator/run"))
-        .arg(std::env::current_exe().unwrap())
-        .args(["--ignored", "buffers_of_the_second_card"])
-        .env("EMULATOR_DEVICES", "2")
-        .output()
-        .unwrap();
-    assert!(
-        String::from_utf8_lossy(&output.stdout).contains("1 passed"),
-        "{output:?}"
-    );
+fn emulated_buffers_of_another_device() {
+    emulated("EMULATOR_DEVICES", "2", check_buffers_of_another_device);
 }
