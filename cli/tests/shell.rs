@@ -80,6 +80,24 @@ fn writes_sorted_parquet_from_a_script() {
 }
 
 #[test]
+fn a_small_limit_prunes_the_scan_and_the_gpu_never_does() {
+    let write = "COPY (SELECT k::DOUBLE AS k FROM (VALUES ('5'), ('6'), ('1'), ('NaN')) t(k))
+        TO 'k.parquet' OPTIONS (max_row_group_size 2)";
+    let largest = "SELECT k FROM 'k.parquet' ORDER BY k DESC LIMIT 1";
+    let analyze = format!("EXPLAIN ANALYZE {largest}");
+    let output = printed(&["-c", write, &analyze], "");
+    assert!(
+        output.contains("SortExec: TopK") && output.contains("DynamicFilter [ k@0"),
+        "{output}"
+    );
+    // Parquet's statistics leave out the NaN, so pruning by them would lose it.
+    assert_eq!(
+        printed(&["-c", REQUIRE, write, largest], ""),
+        "count\n4\nk\nNaN\n"
+    );
+}
+
+#[test]
 fn reads_statements_at_the_prompt() {
     let output = printed(&["--rc"], &format!("{REQUIRE};\nSHOW gpu_sort.mode;\n"));
     assert!(output.contains("gpu_sort.mode,require"), "{output}");

@@ -58,26 +58,36 @@ async fn slices_of_shared_view_buffers_do_not_balloon() {
     let text = |n: usize| format!("{:0100}", n * 7919 % 20_000);
     let views: ArrayRef = Arc::new(StringViewArray::from_iter_values((0..20_000).map(text)));
     let bytes = views.get_array_memory_size();
-    let slices = (0..200).map(|n| batch([("k", views.slice(n * 100, 100))]));
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_limit(8 * bytes, 1.0)
-        .build_arc();
-    let session = Session::with_runtime(runtime.unwrap()).table(vec![slices.collect()]);
-    let session = session.set("datafusion.execution.batch_size", 500);
-
-    let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+    let slices: Vec<_> = (0..200)
+        .map(|n| batch([("k", views.slice(n * 100, 100))]))
+        .collect();
     let sorted = StringViewArray::from_iter_values((0..20_000).map(|n| format!("{n:0100}")));
-    assert!(answer.column(0).as_ref() == &sorted);
-    // An operator above is charged for every buffer that a batch refers to.
-    let charged: usize = answer
-        .batches
-        .iter()
-        .map(RecordBatch::get_array_memory_size)
-        .sum();
-    assert!(
-        charged < 2 * bytes,
-        "{charged} bytes of output from {bytes}"
-    );
+    for (pool, spills) in [(4 * bytes, false), (bytes / 4, true)] {
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(pool, 1.0)
+            .build_arc();
+        let session = Session::with_runtime(runtime.unwrap())
+            .set("gpu_sort.device_memory_limit", "2M")
+            .set("datafusion.execution.batch_size", 500)
+            .table(vec![slices.clone()]);
+        let answer = session.on_gpu("SELECT k FROM t ORDER BY k").await;
+        assert!(answer.column(0).as_ref() == &sorted);
+        // An operator above is charged for every buffer that a batch refers to.
+        let charged: usize = answer
+            .batches
+            .iter()
+            .map(RecordBatch::get_array_memory_size)
+            .sum();
+        assert!(
+            charged < 2 * bytes,
+            "{charged} bytes of output from {bytes}"
+        );
+        let spilled = answer.report.total("spilled_bytes");
+        assert!(
+            (spilled > 0) == spills && spilled < 3 * bytes,
+            "{spilled} bytes spilled"
+        );
+    }
 }
 
 #[tokio::test]

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_gpu_sort::SortReport;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -52,14 +54,14 @@ pub fn table(types: &[DataType], rows: usize, rng: &mut StdRng) -> Partitions {
 }
 
 /// Sorts by `keys`, with random directions, payload, limit and batch size.
-async fn check(keys: &[DataType], rows: usize, rng: &mut StdRng) {
+async fn check(session: Session, keys: &[DataType], rows: usize, rng: &mut StdRng) -> SortReport {
     let payload = rng.random_range(0..3);
     let payload = all_types()
         .choose_multiple(rng, payload)
         .cloned()
         .collect::<Vec<_>>();
     let types = [keys, &payload].concat();
-    let session = Session::new()
+    let session = session
         .set(
             "datafusion.execution.batch_size",
             [61, 1000, 8192].choose(rng).unwrap(),
@@ -100,12 +102,13 @@ async fn check(keys: &[DataType], rows: usize, rng: &mut StdRng) {
         whole_rows(&answer).iter().all(|row| unseen.remove(row)),
         "{context}"
     );
+    answer.report
 }
 
 async fn check_each_as_the_key(types: Vec<DataType>, mut rng: StdRng) {
     for key in types {
         for rows in [rng.random_range(2..60), rng.random_range(300..3000)] {
-            check(std::slice::from_ref(&key), rows, &mut rng).await;
+            check(Session::new(), std::slice::from_ref(&key), rows, &mut rng).await;
         }
     }
 }
@@ -141,6 +144,20 @@ async fn several_keys_of_any_types() {
         } else {
             rng.random_range(2..2000)
         };
-        check(&keys, rows, &mut rng).await;
+        check(Session::new(), &keys, rows, &mut rng).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_type_goes_through_runs_and_spill_files() {
+    let (types, mut rng) = (all_types(), seeded(7));
+    let mut spilled = 0;
+    for key in &types {
+        let session = Session::starved(RuntimeEnvBuilder::new()).small_device();
+        let keys = [key.clone(), types.choose(&mut rng).unwrap().clone()];
+        let report = check(session, &keys, rng.random_range(4000..6000), &mut rng).await;
+        spilled += usize::from(report.total("spill_count") > 0);
+    }
+    // The few rows within a limit stay in memory.
+    assert!(spilled > types.len() / 4, "{spilled}");
 }

@@ -193,6 +193,7 @@ async fn an_order_by_above_shares_the_sort() {
             .await;
         assert_eq!(answer.report.gpu_sorts, 1, "{}", answer.plan);
         assert!(!answer.plan.contains("Merge"), "{}", answer.plan);
+        assert_eq!(answer.report.total("output_rows"), answer.rows());
     }
     session
         .agree(&format!("{NUMBERED} ORDER BY g, n LIMIT 100"))

@@ -8,7 +8,6 @@ use datafusion::physical_plan::Distribution;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::InterleaveExec;
 
@@ -55,7 +54,7 @@ impl Above {
             bounds
                 .filter_map(|&(column, bound)| Some((source(column)?, bound)))
                 .collect()
-        } else if node.is::<RepartitionExec>() {
+        } else if is_exchange(node) && node.fetch().is_none() {
             self.upper_bounds.clone()
         } else {
             vec![]
