@@ -5,10 +5,11 @@
 //! tables. `peers.py` times Polars and DuckDB.
 
 mod headline;
+mod resident;
 
+use std::env;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use arrow::array::RecordBatch;
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
@@ -82,11 +83,10 @@ impl Trial {
     /// An untimed run, which starts the device, checks the answer and measures memory.
     async fn check(&self, case: &Case, input: &[RecordBatch]) {
         let gpu = Gpu::open(&DeviceSelector::default()).await.unwrap();
-        // Writing 5 resets the kernel's record of the peak.
-        fs::write("/proc/self/clear_refs", "5").unwrap();
-        let before = resident_bytes("VmRSS:");
+        let watch = resident::Watch::start();
+        let before = watch.peak();
         let (output, _, report) = self.run().await;
-        let growth = resident_bytes("VmHWM:").saturating_sub(before);
+        let growth = watch.peak() - before;
 
         let rows: usize = input.iter().map(RecordBatch::num_rows).sum();
         assert_eq!(report.total("gpu_rows"), rows);
@@ -144,15 +144,6 @@ impl Trial {
         }
         println!();
     }
-}
-
-fn resident_bytes(field: &str) -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))
-        .unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
 }
 
 fn headline_set(criterion: &mut Criterion) {
