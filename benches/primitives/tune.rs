@@ -40,10 +40,9 @@ const SCATTER: &[Shape] = &shapes([
 const LEAF: &[Shape] = &shapes([
     (256, 16, 3), (256, 16, 4), (384, 8, 3), (384, 8, 4), (384, 16, 2), (448, 8, 3), (512, 8, 2), (512, 8, 3), (512, 16, 2),
 ]);
+/// Larger tiles gain 3% on long inputs, and lose 15% on short ones.
 #[rustfmt::skip]
-const MERGE: &[Shape] = &shapes([
-    (128, 15, 8), (256, 7, 6), (256, 11, 4), (256, 15, 3), (256, 15, 4), (256, 19, 4), (256, 23, 3), (512, 7, 3), (512, 15, 2),
-]);
+const MERGE: &[Shape] = &shapes([(128, 15, 8), (256, 7, 2), (256, 7, 6), (256, 11, 4), (256, 15, 3), (256, 15, 4), (512, 7, 3)]);
 const BLOCK: &[Shape] = &shapes([
     (64, 4, 1),
     (128, 7, 1),

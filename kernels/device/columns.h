@@ -19,12 +19,12 @@ template <class T> struct Column {
     METHOD T* to(Side side) const { return side == SPARE ? spare : home; }
 };
 
-// Reads every STRIDE-th item from `first` on, as far as `count`, which is below 2^31.
+// Reads every STRIDE-th item from `first` on, as far as `count`, of the stretch that starts at `begin`.
 template <u32 STRIDE, class From, class To, u32 ITEMS>
-DEVICE void read_strided(const From* items, u32 first, u32 count, To (&into)[ITEMS]) {
+DEVICE void read_strided(const From* items, u32 begin, u32 first, u32 count, To (&into)[ITEMS]) {
 #pragma unroll
     for (u32 i = 0; i < ITEMS; ++i) {
-        if (i32(i * STRIDE) < i32(count - first)) into[i] = (items + first)[i * STRIDE];
+        if (i32(i * STRIDE) < i32(count - first)) into[i] = (items + begin + first)[i * STRIDE];
     }
 }
 
@@ -50,7 +50,8 @@ template <class T> struct PlaceReader {
 #pragma unroll
             for (u32 i = 0; i < ITEMS; ++i) into[i] = begin + first + i * STRIDE;
         }
-        if (items) read_strided<STRIDE>(items + begin, first, count, into);
+        // After a branch around the loads, the compiler would wait for them at once.
+        read_strided<STRIDE>(items, begin, first, items ? count : 0, into);
     }
 
     // Has a block start to fetch the first `count` items.

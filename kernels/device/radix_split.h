@@ -9,7 +9,7 @@ template <class Visit> DEVICE void for_each_key(const Stored* keys, u32 count, V
     constexpr u32 LOADS = 64 / sizeof(Key);
     for (u32 done = 0; done < count; done += LOADS * COUNT_THREADS) {
         Stored loaded[LOADS] = {};
-        read_strided<COUNT_THREADS>(keys + done, threadIdx.x, count - done, loaded);
+        read_strided<COUNT_THREADS>(keys, done, threadIdx.x, count - done, loaded);
         Stripes<COUNT_THREADS, LOADS>{count - done}.each([&](u32 i, u32) { visit(Key(loaded[i])); });
     }
 }
@@ -175,7 +175,7 @@ DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
     Key keys[SCATTER_ITEMS];
 #pragma unroll
     for (Key& key : keys) key = job.decode(Stored(~0ull));
-    read_strided<WAVE>(job.columns.keys.from(bucket.side) + span.begin, tile.first, span.count, keys);
+    read_strided<WAVE>(job.columns.keys.from(bucket.side), span.begin, tile.first, span.count, keys);
     const u32 offset = threadIdx.x < RADIX ? digit_offset(job, bucket, index) : 0;
 
     u32 ranks[SCATTER_ITEMS] = {};

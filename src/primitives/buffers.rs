@@ -42,7 +42,7 @@ impl<'a, T> From<&'a mut DoubleBuffer<T>> for Buffers<'a, T> {
 /// A sort overwrites the alternate buffer, and may switch the selector where that saves a copy.
 /// A segmented sort never switches it.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{DoubleBuffer, RadixSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

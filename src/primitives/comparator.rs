@@ -14,7 +14,7 @@ use crate::device::{KernelArg, Program};
 /// It is compiled into the sort's kernels when first used, and the result is cached by its source.
 /// So put what changes from call to call in the arguments.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{Comparator, MergeSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

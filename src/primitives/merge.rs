@@ -19,7 +19,7 @@ const OWN_SEARCH_TILES: u32 = 32;
 
 /// A stable merge sort by a [`Comparator`], which [`Sort`] runs.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{Comparator, Direction, MergeSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

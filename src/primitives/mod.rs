@@ -10,7 +10,7 @@
 //! any form of [`Buffers`]. A call checks its arguments, queues its work on the stream and returns.
 //! A call that is refused leaves the data as it was. A buffer holds at most [`MAX_ITEMS`] items.
 //!
-//! ```no_run
+//! ```
 //! use datafusion_gpu_sort::device::{Device, DeviceSelector};
 //! use datafusion_gpu_sort::primitives::{Direction, RadixSort, Sort};
 //!

@@ -14,7 +14,7 @@ use crate::device::{DeviceBuffer, Stream};
 
 /// Sorts numbers in place, least first.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{Direction, is_sorted, sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
@@ -29,7 +29,7 @@ pub fn sort<K: Number>(stream: &Stream, keys: &mut DeviceBuffer<K>) -> Result<()
 
 /// A stable radix sort of numbers or records, which [`Sort`] runs. It is the fastest sort here.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{RadixSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

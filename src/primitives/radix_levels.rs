@@ -162,6 +162,8 @@ struct Bounds {
     tile_items: u32,
     tiles_per_chunk: usize,
     leaves: usize,
+    /// No bound, but what most inputs stay under.
+    usual_leaves: usize,
 }
 
 impl Bounds {
@@ -201,6 +203,7 @@ impl Bounds {
             tile_items,
             tiles_per_chunk,
             leaves: from_buckets + from_segments,
+            usual_leaves: 2 * buckets + from_segments,
         }
     }
 
@@ -280,7 +283,7 @@ pub(super) fn sort(
     kernels.start(job, work, &mut counters)?;
     kernels.split(work, &bounds)?;
     if job.longest() > LONGEST_SHORT {
-        kernels.finish(work, bounds.leaves, job.len)?;
+        kernels.finish(work, bounds.usual_leaves, job.len)?;
     }
     Ok(())
 }
@@ -390,11 +393,11 @@ impl Kernels<'_> {
         Ok(())
     }
 
-    fn finish(&self, work: RadixJob, most_leaves: usize, len: u32) -> Result<()> {
+    fn finish(&self, work: RadixJob, leaves: usize, len: u32) -> Result<()> {
         let Shape {
             threads, blocks, ..
         } = self.variant.leaf;
-        let grid = launch::blocks(self.stream, most_leaves, blocks * OVERSUBSCRIPTION);
+        let grid = launch::blocks(self.stream, leaves, blocks * OVERSUBSCRIPTION);
         let (kernel, shared_bytes) = (
             self.module.kernel("radix_finish")?,
             self.variant.leaf_shared_bytes(),

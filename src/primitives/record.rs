@@ -18,7 +18,7 @@ pub(super) const MOST_PIECES: usize = 9;
 ///
 /// The key is the encoded fields laid end to end. Bit 0 is the lowest bit of the last field.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{Decomposer, RadixSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

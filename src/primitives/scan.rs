@@ -23,7 +23,7 @@ pub(super) fn program(bytes: usize) -> Program {
 /// Replaces each number by the sum of those before it, and returns the sum of all in a buffer of
 /// one item. Sums wrap. It does not wait for the stream.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::exclusive_scan;
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

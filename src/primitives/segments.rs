@@ -18,7 +18,7 @@ pub(super) const SHORT_THREADS: u32 = 128;
 /// then use them without waiting. A sort gives each to a warp, a block or the whole card, by its
 /// length.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{RadixSort, Segments, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;

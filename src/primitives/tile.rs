@@ -40,7 +40,7 @@ enum Group {
 /// A tile has `items` for each thread of a logical warp or a block, and the last may be partial.
 /// These are the templates of `warp/sort.h` and `block/sort.h`, which a [`Program`] can include.
 ///
-/// ```no_run
+/// ```
 /// # use datafusion_gpu_sort::device::{Device, DeviceSelector};
 /// # use datafusion_gpu_sort::primitives::{Comparator, Layout, Sort, TileSort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
