@@ -69,8 +69,9 @@ template <class Key> static int merge(Call* call) {
     Key* const keys = static_cast<Key*>(call->keys[0]);
     call->selector = 0;
     return timed(call, [&](void* scratch, size_t& bytes) {
-        return call->values[0] ? cub::DeviceMergeSort::StableSortPairs(scratch, bytes, keys, call->values[0], call->count, Less{})
-                               : cub::DeviceMergeSort::StableSortKeys(scratch, bytes, keys, call->count, Less{});
+        return call->values[0]
+                   ? cub::DeviceMergeSort::StableSortPairs(scratch, bytes, keys, call->values[0], call->count, Less{})
+                   : cub::DeviceMergeSort::StableSortKeys(scratch, bytes, keys, call->count, Less{});
     });
 }
 
@@ -95,14 +96,16 @@ int merge_u64(Call* call) { return merge<u64>(call); }
 
 int segmented_u64(Call* call) {
     return timed_double<u64>(call, [&](void* scratch, size_t& bytes, auto& keys, auto& values) {
-        return cub::DeviceSegmentedSort::StableSortPairs(scratch, bytes, keys, values, call->count, call->segments, call->begins, call->ends);
+        return cub::DeviceSegmentedSort::StableSortPairs(scratch, bytes, keys, values, call->count, call->segments,
+                                                         call->begins, call->ends);
     });
 }
 
 // The keys are `Tagged` items.
 int radix_tagged(Call* call) {
     return timed_double<Tagged>(call, [&](void* scratch, size_t& bytes, auto& keys, auto&) {
-        return cub::DeviceRadixSort::SortKeys(scratch, bytes, keys, call->count, SegmentThenKey{}, 0, 64 + call->segment_bits);
+        return cub::DeviceRadixSort::SortKeys(scratch, bytes, keys, call->count, SegmentThenKey{}, 0,
+                                              64 + call->segment_bits);
     });
 }
 }

@@ -128,7 +128,8 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
         }
         Words<HALF> places;
 #pragma unroll
-        for (u32 i = 0; i < HALF; ++i) places.words[i] = (own.keys[2 * i] & PLACE_MASK) | (own.keys[2 * i + 1] & PLACE_MASK) << 16;
+        for (u32 i = 0; i < HALF; ++i)
+            places.words[i] = (own.keys[2 * i] & PLACE_MASK) | (own.keys[2 * i + 1] & PLACE_MASK) << 16;
         halves[thread] = places;
         __syncthreads();
         return own;

@@ -29,7 +29,8 @@ template <class Key, class Value, u32 THREADS, u32 ITEMS, BlockAlgorithm ALGORIT
         }
         for (u32 run = 2 * LANES; run / 2 * ITEMS < count; run *= 2) {
             if constexpr (ALGORITHM == BITONIC) {
-                bitonic_merge(items, threadIdx.x, count, run, less, [&](const Items& own, u32 mask) { return fetch(own, mask); });
+                bitonic_merge(items, threadIdx.x, count, run, less,
+                              [&](const Items& own, u32 mask) { return fetch(own, mask); });
             } else {
                 merge(items, count, run, less);
             }
@@ -93,7 +94,8 @@ template <class Key, class Value, u32 THREADS, u32 ITEMS, BlockAlgorithm ALGORIT
     }
 
     // Stores this thread's items, and takes those that `thread` has in the layout TO.
-    template <Layout FROM, Layout TO, class T> METHOD void pass_through(T* shared, T (&items)[ITEMS], u32 thread, u32 count) {
+    template <Layout FROM, Layout TO, class T>
+    METHOD void pass_through(T* shared, T (&items)[ITEMS], u32 thread, u32 count) {
         store_tile<FROM, THREADS>(shared, threadIdx.x, count, items);
         __syncthreads();
         load_tile<TO, THREADS>(shared, thread, count, items);

@@ -6,7 +6,9 @@
 
 // Adds to `total` the number of keys that should come before the one before them.
 KERNEL(BLOCK_THREADS) count_out_of_order(const u8* keys, u64 count, u32 bytes, const Encoding encoding, u64* total) {
-    const auto key = [&](u64 place) { return encoding.encode(load_number(keys + place * bytes, bytes), 8 * bytes - 1); };
+    const auto key = [&](u64 place) {
+        return encoding.encode(load_number(keys + place * bytes, bytes), 8 * bytes - 1);
+    };
     u32 found = 0;
     for_each_in_grid(count, [&](u64 place) { found += place > 0 && key(place) < key(place - 1); });
     found = warp_reduce(found, Sum{});

@@ -94,8 +94,8 @@ struct RunPair {
 
 // Sorts the short segments, and lists the tiles of the others: apart, those that need no pass.
 KERNEL(SHORT_THREADS)
-merge_start_segments(const Job job, const Segments segments, u32 per_warp, const TileList single, const TileList several,
-                     const KeyOrder key_order) {
+merge_start_segments(const Job job, const Segments segments, u32 per_warp, const TileList single,
+                     const TileList several, const KeyOrder key_order) {
     __shared__ ShortSegmentSort<Sorted, LONGEST_SHORT> sorters[SHORT_THREADS / WAVE];
     const Order order = {job.unmoved_keys, key_order};
     sort_short_segments(sorters[warp_id()], job.columns, segments, per_warp, order, [&](Span span) {
@@ -104,7 +104,8 @@ merge_start_segments(const Job job, const Segments segments, u32 per_warp, const
     });
 }
 
-RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS) merge_sort_tiles(const Job job, const TileList list, const KeyOrder key_order) {
+RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS)
+merge_sort_tiles(const Job job, const TileList list, const KeyOrder key_order) {
     __shared__ BlockSort<Sorted, Value, MERGE_THREADS, MERGE_ITEMS, TILE_ALGORITHM> sorter;
     const auto& columns = job.columns;
     for (u32 index = blockIdx.x, size = list.size(); index < size; index += gridDim.x) {
@@ -163,7 +164,8 @@ DEVICE void find_own_splits(const Sorted* keys, Tile tile, u32 pass, Order order
     __syncthreads();
 }
 
-RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS) merge_runs(const Job job, const TileList list, u32 pass, const KeyOrder key_order) {
+RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS)
+merge_runs(const Job job, const TileList list, u32 pass, const KeyOrder key_order) {
     __shared__ Sorted keys[TILE + 1];
     __shared__ u16 merged[TILE];
     __shared__ u32 own_splits[2];
@@ -178,22 +180,29 @@ RESIDENT_KERNEL(MERGE_THREADS, MERGE_BLOCKS) merge_runs(const Job job, const Til
         const u32 count = tile.count();
         const Stripes<MERGE_THREADS, MERGE_ITEMS> stripes = {count};
 
-        ThreadItems<Sorted, Value, MERGE_ITEMS> own = {};
-        stripes.each_in_turn([&](u32 i, u32 item) { own.keys[i] = columns.keys.to(from)[sources.place(item)]; });
-        stripes.each([&](u32 i, u32 item) { keys[item] = own.keys[i]; });
+        // Past the end it reads the last item again: a struct that is loaded under a condition stays out
+        // of registers on AMD.
+        Sorted loaded[MERGE_ITEMS];
+        const u32 thread = fresh_thread_id();
+#pragma unroll
+        for (u32 i = 0; i < MERGE_ITEMS; ++i) {
+            loaded[i] = columns.keys.to(from)[sources.place(lesser(i * MERGE_THREADS + thread, count - 1))];
+        }
+        store_tile<STRIPED, MERGE_THREADS>(keys, thread, TILE, loaded);
         __syncthreads();
         const u32 first = threadIdx.x * MERGE_ITEMS;
         merge_share<MERGE_ITEMS>(keys, 0, sources.a_count, count, first, order,
                                  [&](u32 i, const Sorted&, u32 item) { merged[first + i] = u16(item); });
         __syncthreads();
+        Value values[MERGE_ITEMS] = {};
         if constexpr (HAS_VALUES<Value>) {
-            stripes.each([&](u32 i, u32 rank) { own.values[i] = columns.values.to(from)[sources.place(merged[rank])]; });
+            stripes.each([&](u32 i, u32 rank) { values[i] = columns.values.to(from)[sources.place(merged[rank])]; });
         }
         Sorted* const keys_out = columns.keys.to(to) + tile.begin() + threadIdx.x;
         stripes.each([&](u32 i, u32 rank) { keys_out[i * MERGE_THREADS] = keys[merged[rank]]; });
         if constexpr (HAS_VALUES<Value>) {
             Value* const values_out = columns.values.to(to) + tile.begin() + threadIdx.x;
-            stripes.each([&](u32 i, u32) { values_out[i * MERGE_THREADS] = own.values[i]; });
+            stripes.each([&](u32 i, u32) { values_out[i * MERGE_THREADS] = values[i]; });
         }
         __syncthreads();
     }

@@ -6,6 +6,9 @@ using Key = NUMBER;
 struct Arguments {};
 
 // A negative float orders like an integer once its magnitude is inverted.
-DEVICE Key as_integer(Key key) { return IS_FLOAT ? key ^ Key(key >> (8 * sizeof(Key) - 1) & ~0ull >> (65 - 8 * sizeof(Key))) : key; }
+DEVICE Key as_integer(Key key) {
+    constexpr Key MAGNITUDE = Key(~0ull >> (65 - 8 * sizeof(Key)));
+    return IS_FLOAT && key < Key(0) ? Key(key ^ MAGNITUDE) : key;
+}
 
 DEVICE bool less(const Key& a, const Key& b, const Arguments&) { return as_integer(a) < as_integer(b); }

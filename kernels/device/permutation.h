@@ -17,7 +17,8 @@ DEVICE void move_words(const void* from, void* to, const u32* permutation, u64 c
 }
 
 // Gathers items by the permutation or, without `permute`, copies those that it covers.
-KERNEL(BLOCK_THREADS) move_items(const void* from, void* to, const u32* permutation, u64 count, u64 item_bytes, u32 permute) {
+KERNEL(BLOCK_THREADS)
+move_items(const void* from, void* to, const u32* permutation, u64 count, u64 item_bytes, u32 permute) {
     if (item_bytes % 8 == 0) move_words<u64>(from, to, permutation, count, item_bytes / 8, permute);
     else if (item_bytes % 4 == 0) move_words<u32>(from, to, permutation, count, item_bytes / 4, permute);
     else move_words<u8>(from, to, permutation, count, item_bytes, permute);
@@ -39,7 +40,8 @@ struct KeyWord {
 
 // Packs one word of each record's key, in the order of the permutation if there is one.
 KERNEL(BLOCK_THREADS)
-pack_key_word(const u8* records, u64 record_bytes, const u32* permutation, u64 count, const KeyWord layout, u64* words) {
+pack_key_word(const u8* records, u64 record_bytes, const u32* permutation, u64 count, const KeyWord layout,
+              u64* words) {
     for_each_in_grid(count, [&](u64 place) {
         const u32 source = permutation ? permutation[place] : u32(place);
         if (source == GAP) return;

@@ -3,11 +3,22 @@
 #include "block/bucket_sort.h"
 #include "device/radix_split.h"
 
-// Clears the `counters` words that start with the leaf count, and lists the whole buffer.
-KERNEL(WAVE) radix_start(const RadixJob job, u32 counters, u32 count) {
-    for (u32 i = threadIdx.x; i < counters; i += WAVE) job.leaf_count[i] = 0;
-    __syncthreads();
-    if (threadIdx.x == 0) job.add_bucket({0, count}, job.columns.start, job.key_bits);
+// Clears the `counters` words that start with the leaf count, lists the whole buffer, and surveys it.
+KERNEL(COUNT_THREADS) radix_start(const RadixJob job, u32 counters, u32 count) {
+    __shared__ BlockScan<Key, COUNT_THREADS> reducer;
+    if (blockIdx.x == 0) {
+        for (u32 i = threadIdx.x; i < counters; i += COUNT_THREADS) job.leaf_count[i] = 0;
+        __syncthreads();
+        if (threadIdx.x == 0) job.add_bucket({0, count}, job.columns.start, job.key_bits);
+    }
+    if (!job.survey) return;
+    const u32 share = divide_up(count, SURVEY_BLOCKS), begin = lesser(count, blockIdx.x * share);
+    const Stored* const keys = job.columns.keys.input;
+    const Key any_key = keys[0];
+    Key differences = 0;
+    for_each_key(keys + begin, lesser(share, count - begin), [&](Key key) { differences |= key ^ any_key; });
+    const u64 varying = warp_varying(job, reducer.reduce(differences, BitOr{}));
+    if (threadIdx.x == 0) job.survey[blockIdx.x] = varying;
 }
 
 struct EncodedOrder {
@@ -59,7 +70,8 @@ DEVICE void finish_leaf(const RadixJob& job, Leaf leaf) {
     else if (side == output) return;
 
     Value values[LEAF_ITEMS] = {};
-    if constexpr (HAS_VALUES<Value>) job.columns.read_values(side, leaf.begin).read<LEAF_THREADS>(fresh_thread_id(), leaf.count, values);
+    if constexpr (HAS_VALUES<Value>)
+        job.columns.read_values(side, leaf.begin).read<LEAF_THREADS>(fresh_thread_id(), leaf.count, values);
     u32 sources[LEAF_ITEMS] = {};
     Stored* const keys_out = job.columns.keys.to(output) + leaf.begin + threadIdx.x;
     own.each([&](u32 i, u32 rank) {

@@ -14,6 +14,21 @@ template <class Visit> DEVICE void for_each_key(const Stored* keys, u32 count, V
     }
 }
 
+// The bits in which encoded keys may differ, from each lane's differences between keys as they are stored.
+DEVICE u64 warp_varying(const RadixJob& job, Key differences) {
+    const Key varying = warp_reduce(differences, BitOr{});
+    const bool signs_differ = varying >> (8 * sizeof(Key) - 1);
+    return (varying | (signs_differ ? job.encoding.flip_if_negative : 0)) & job.key_bits;
+}
+
+// The bits in which the survey found the whole buffer to differ. Every lane of the warp must call it.
+DEVICE u64 surveyed_bits(const RadixJob& job) {
+    u64 bits = 0;
+#pragma unroll
+    for (u32 block = 0; block < SURVEY_BLOCKS; block += WAVE) bits |= job.survey[block + lane_id()];
+    return warp_reduce(bits, BitOr{});
+}
+
 // Counts each chunk's digits, and finds the bits that really vary.
 RESIDENT_KERNEL(COUNT_THREADS, COUNT_BLOCKS) radix_count(const RadixJob job) {
     __shared__ u32 counts[RADIX];
@@ -21,7 +36,8 @@ RESIDENT_KERNEL(COUNT_THREADS, COUNT_BLOCKS) radix_count(const RadixJob job) {
     for (u32 chunk = blockIdx.x; chunk < chunks; chunk += gridDim.x) {
         const u32 index = job.level.bucket_of_chunk[chunk];
         const Bucket& bucket = job.level.buckets[index];
-        const Digit digit(bucket, job.encoding);
+        const u64 candidates = job.survey ? surveyed_bits(job) : bucket.candidates;
+        const Digit digit(candidates, job.encoding);
         const u32 first = (chunk - bucket.first_chunk) * job.tiles_per_chunk;
         const u32 tiles = lesser(job.tiles_per_chunk, job.tiles_in(bucket.span) - first);
         const u32 first_row = bucket.first_tile + first;
@@ -29,13 +45,13 @@ RESIDENT_KERNEL(COUNT_THREADS, COUNT_BLOCKS) radix_count(const RadixJob job) {
         const Stored* const keys = job.columns.keys.from(bucket.side);
         const Key any_key = keys[whole.begin];
 
-        Key varying = 0;
+        Key differences = 0;
         if (threadIdx.x < RADIX) counts[threadIdx.x] = 0;
         for (u32 tile = 0; tile < tiles; ++tile) {
             const Span span = job.tile_of(whole, first + tile);
             __syncthreads();
             for_each_key(keys + span.begin, span.count, [&](Key key) {
-                varying |= key ^ any_key;
+                differences |= key ^ any_key;
                 atomicAdd(&counts[digit.of(key)], 1u);
             });
             __syncthreads();
@@ -44,10 +60,8 @@ RESIDENT_KERNEL(COUNT_THREADS, COUNT_BLOCKS) radix_count(const RadixJob job) {
             if (threadIdx.x < RADIX) job.offsets[row][threadIdx.x] = counts[threadIdx.x];
             if (threadIdx.x == 0) job.bucket_of_tile[first_row + tile] = index;
         }
-        varying = warp_reduce(varying, BitOr{});
-        // Floats of both signs may differ, once encoded, in any bit.
-        if (varying >> (8 * sizeof(Key) - 1)) varying |= Key(job.encoding.flip_if_negative);
-        if (lane_id() == 0 && varying) atomicOr(&job.level.buckets[index].varying, varying & bucket.candidates);
+        const u64 varying = warp_varying(job, differences) & candidates;
+        if (lane_id() == 0 && varying) atomicOr(&job.level.buckets[index].varying, varying);
     }
 }
 
@@ -112,7 +126,8 @@ DEVICE u32 scan_chunks(const RadixJob& job, const Bucket& bucket) {
 // Whether so little of the counted digit varies that counting again, lower down, beats moving the items.
 DEVICE bool should_recount(const RadixJob& job, const Bucket& bucket) {
     const u32 top = highest_bit(bucket.varying), bottom = lowest_bit(bucket.varying);
-    const bool digit_is_poor = top < bucket.shift() + RADIX_BITS / 2 && bottom < bucket.shift();
+    const u32 shift = digit_shift(bucket.candidates);
+    const bool digit_is_poor = top < shift + RADIX_BITS / 2 && bottom < shift;
     return digit_is_poor && top - bottom < job.levels_left * RADIX_BITS;
 }
 
@@ -121,8 +136,13 @@ RESIDENT_KERNEL(RADIX, SCAN_BLOCKS) radix_scan(const RadixJob job) {
     __shared__ ScanStorage shared;
     const u32 buckets = job.level.size->buckets;
     for (u32 index = blockIdx.x; index < buckets; index += gridDim.x) {
-        const Bucket bucket = job.level.buckets[index];
+        Bucket bucket = job.level.buckets[index];
         __syncthreads();
+        if (job.survey) {
+            // The count took its digit from the survey, which found the same bits as it did.
+            bucket.candidates = bucket.varying;
+            if (threadIdx.x == 0) job.level.buckets[index].candidates = bucket.varying;
+        }
         if (!bucket.varying) {
             add_sorted(job, shared, bucket.span, bucket.side);
         } else if (should_recount(job, bucket)) {
@@ -133,9 +153,12 @@ RESIDENT_KERNEL(RADIX, SCAN_BLOCKS) radix_scan(const RadixJob job) {
         } else {
             const u32 start = bucket.span.begin + shared.scan.exclusive_sum(scan_chunks(job, bucket));
             job.offsets[bucket.first_tile][threadIdx.x] = shared.starts[threadIdx.x] = start;
-            if (threadIdx.x == 0) shared.starts[RADIX] = bucket.span.begin + bucket.span.count;
+            if (threadIdx.x == 0) {
+                shared.starts[RADIX] = bucket.span.begin + bucket.span.count;
+                atomicOr(&job.level.size->has_scatter, 1u);
+            }
             __syncthreads();
-            const u64 below_digit = bucket.varying & ((u64(1) << bucket.shift()) - 1);
+            const u64 below_digit = bucket.varying & ((u64(1) << digit_shift(bucket.candidates)) - 1);
             if (below_digit) add_parts(job, shared.starts, side_after(bucket.side), below_digit);
             else add_sorted(job, shared, bucket.span, side_after(bucket.side));
         }
@@ -169,7 +192,7 @@ DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
     const Span span = job.tile_of(bucket.span, index);
     const WarpStripes tile(span.count, SCATTER_ITEMS);
     const Stripes<SCATTER_THREADS, SCATTER_ITEMS> ranked = {span.count};
-    const Digit digit(bucket, job.encoding);
+    const Digit digit(bucket.candidates, job.encoding);
     const Side side = side_after(bucket.side);
 
     Key keys[SCATTER_ITEMS];
@@ -183,7 +206,9 @@ DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
     if (threadIdx.x < RADIX) shared.to_buffer[threadIdx.x] = offset - start;
     tile.each<SCATTER_ITEMS>([&](u32 i) { shared.keys[ranks[i]] = keys[i]; });
     Value values[SCATTER_ITEMS] = {};
-    if constexpr (HAS_VALUES<Value>) job.columns.read_values(bucket.side, span.begin).read<WAVE>(tile.first, span.count, values);
+    if constexpr (HAS_VALUES<Value>) {
+        job.columns.read_values(bucket.side, span.begin).read<WAVE>(tile.first, span.count, values);
+    }
     __syncthreads();
 
     u32 places[SCATTER_ITEMS] = {};
@@ -206,7 +231,8 @@ DEVICE void scatter_tile(const RadixJob& job, const Bucket& bucket, u32 index) {
 // runs into whole lines before it writes them. A fixed share for each block would drift apart.
 RESIDENT_KERNEL(SCATTER_THREADS, SCATTER_BLOCKS) radix_scatter(const RadixJob job) {
     u32* const next_tile = dynamic_shared<ScatterStorage>().next_tile;
-    const u32 tiles = job.level.size->tiles;
+    const LevelSize& size = *job.level.size;
+    const u32 tiles = size.tiles * size.has_scatter;
     for (u32 tile = blockIdx.x, turn = 0; tile < tiles; turn ^= 1) {
         const Bucket bucket = job.level.buckets[job.bucket_of_tile[tile]];
         if (bucket.varying) scatter_tile(job, bucket, tile - bucket.first_tile);

@@ -34,14 +34,14 @@ struct alignas(8) Bucket {
     u32 first_tile;
     u32 first_chunk;
     Side side;
-
-    METHOD u32 shift() const { return greater(highest_bit(candidates | 1) + 1, +RADIX_BITS) - RADIX_BITS; }
 };
 
 struct LevelSize {
     u32 buckets;
     u32 tiles;
     u32 chunks;
+    // 1 if any bucket is to be scattered.
+    u32 has_scatter;
     // By the scatter, beyond each block's first.
     u32 tiles_taken;
 };
@@ -59,6 +59,9 @@ struct RadixJob {
     u64 key_bits;
     Level level;
     Level next_level;
+    // The bits that vary in each of SURVEY_BLOCKS shares of the buffer. Null after the first level, and
+    // for a buffer so long that it has a level to spare for a wrong first digit.
+    u64* survey;
     u32* leaf_count;
     Leaf* leaves;
     u32* bucket_of_tile;
@@ -89,6 +92,9 @@ struct RadixJob {
     }
 };
 
+// Where the digit starts, in a bucket with these candidates.
+DEVICE u32 digit_shift(u64 candidates) { return greater(highest_bit(candidates | 1) + 1, +RADIX_BITS) - RADIX_BITS; }
+
 // Reads a bucket's digit from a key that is not encoded, which takes fewer steps than encoding it.
 struct Digit {
     u32 shift;
@@ -96,8 +102,8 @@ struct Digit {
     u32 flip;
     u32 flip_if_negative;
 
-    METHOD Digit(const Bucket& bucket, Encoding encoding)
-        : shift(bucket.shift()), mask(u32(bucket.candidates >> shift)), flip(u32(encoding.flip >> shift)),
+    METHOD Digit(u64 candidates, Encoding encoding)
+        : shift(digit_shift(candidates)), mask(u32(candidates >> shift)), flip(u32(encoding.flip >> shift)),
           flip_if_negative(u32(encoding.flip_if_negative >> shift)) {}
 
     METHOD u32 of(Key key) const {

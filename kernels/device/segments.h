@@ -61,20 +61,25 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
             copy_bytes<sizeof(Key)>(items.keys[i].key_words, &key);
             items.keys[i].place = first + i;
         }
-        Sorter::sort(items, span.count, [&](const Placed& a, const Placed& b) { return order.before(a.key(), b.key(), a.place < b.place); });
+        Sorter::sort(items, span.count, [&](const Placed& a, const Placed& b) {
+            return order.before(a.key(), b.key(), a.place < b.place);
+        });
 #pragma unroll
-        for (u32 i = 0; i < ITEMS; ++i) keys[first + i] = items.keys[i].key(), origins[first + i] = u8(items.keys[i].place);
+        for (u32 i = 0; i < ITEMS; ++i)
+            keys[first + i] = items.keys[i].key(), origins[first + i] = u8(items.keys[i].place);
         warp_sync();
         for (u32 rank = lane_id(); rank < span.count; rank += WAVE) {
             columns.keys.to(columns.output)[span.begin + rank] = order.store(keys[rank]);
-            if constexpr (HAS_VALUES<Value>) columns.values.to(columns.output)[span.begin + rank] = values[origins[rank]];
+            if constexpr (HAS_VALUES<Value>)
+                columns.values.to(columns.output)[span.begin + rank] = values[origins[rank]];
         }
         warp_sync();
     }
 
     // Counts for every item the ones that go before it. The items of many segments are spread over the
     // lanes together, so all lanes stay busy whatever the lengths.
-    template <class Stored, class Order> METHOD void sort_by_counting(const Columns<Stored>& columns, Span own, Order order) {
+    template <class Stored, class Order>
+    METHOD void sort_by_counting(const Columns<Stored>& columns, Span own, Order order) {
         spans[lane_id()] = own;
         const u32 end = warp_inclusive_scan(own.count), start = end - own.count;
         const u32 total = shuffle(end, WAVE - 1);
@@ -115,7 +120,8 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
         }
     }
 
-    template <class Stored, class Order> METHOD void store_in_order(const Columns<Stored>& columns, u32 i, Order order) {
+    template <class Stored, class Order>
+    METHOD void store_in_order(const Columns<Stored>& columns, u32 i, Order order) {
         const Span span = spans[origins[i]];
         const u32 start = starts[origins[i]];
         const Key key = keys[i];

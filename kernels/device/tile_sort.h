@@ -7,12 +7,14 @@
 KERNEL(TILE_THREADS) sort_tiles(const Columns<Key> columns, u32 count, const KeyOrder order) {
     using Sorter = WarpSort<Key, Value, LOGICAL_WARP, TILE_ITEMS>;
     constexpr u32 TILE = LOGICAL_WARP * TILE_ITEMS;
-    for (u64 first = u64(blockIdx.x) * TILE_THREADS * TILE_ITEMS; first < count; first += u64(gridDim.x) * TILE_THREADS * TILE_ITEMS) {
+    for (u64 first = u64(blockIdx.x) * TILE_THREADS * TILE_ITEMS; first < count;
+         first += u64(gridDim.x) * TILE_THREADS * TILE_ITEMS) {
         const u32 begin = u32(lesser<u64>(count, first + threadIdx.x / LOGICAL_WARP * TILE));
         const u32 held = lesser(TILE, count - begin);
         Sorter::Items items = {};
         Sorter::load<WARP_LAYOUT>(columns.keys.input + begin, held, items.keys);
-        if constexpr (HAS_VALUES<Value>) Sorter::load<WARP_LAYOUT>(columns.read_values(INPUT, begin), held, items.values);
+        if constexpr (HAS_VALUES<Value>)
+            Sorter::load<WARP_LAYOUT>(columns.read_values(INPUT, begin), held, items.values);
         Sorter::sort(items, held, order);
         Sorter::store<WARP_LAYOUT>(columns.keys.home + begin, held, items.keys);
         if constexpr (HAS_VALUES<Value>) Sorter::store<WARP_LAYOUT>(columns.values.home + begin, held, items.values);
@@ -21,7 +23,8 @@ KERNEL(TILE_THREADS) sort_tiles(const Columns<Key> columns, u32 count, const Key
 #else
 KERNEL(TILE_THREADS) sort_tiles(const Columns<Key> columns, u32 count, const KeyOrder order) {
     __shared__ BlockSort<Key, Value, TILE_THREADS, TILE_ITEMS, TILE_ALGORITHM> sorter;
-    for (u64 first = u64(blockIdx.x) * TILE_THREADS * TILE_ITEMS; first < count; first += u64(gridDim.x) * TILE_THREADS * TILE_ITEMS) {
+    for (u64 first = u64(blockIdx.x) * TILE_THREADS * TILE_ITEMS; first < count;
+         first += u64(gridDim.x) * TILE_THREADS * TILE_ITEMS) {
         const u32 begin = u32(first), held = lesser<u32>(TILE_THREADS * TILE_ITEMS, count - begin);
         auto items = sorter.load(columns.keys.input + begin, columns.read_values(INPUT, begin), held);
         sorter.sort(items, held, order);

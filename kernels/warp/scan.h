@@ -46,7 +46,9 @@ template <class T, class Op> DEVICE T warp_reduce(T value, Op op) {
 #ifdef HAS_WARP_REDUCE
 DEVICE u32 warp_reduce(u32 value, Sum) { return warp_add_words(value); }
 DEVICE u32 warp_reduce(u32 value, BitOr) { return warp_or_words(value); }
-DEVICE u64 warp_reduce(u64 value, BitOr) { return u64(warp_or_words(u32(value >> 32))) << 32 | warp_or_words(u32(value)); }
+DEVICE u64 warp_reduce(u64 value, BitOr) {
+    return u64(warp_or_words(u32(value >> 32))) << 32 | warp_or_words(u32(value));
+}
 #endif
 
 // The lanes whose `digit`, of BITS bits, equals this lane's.

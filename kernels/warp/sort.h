@@ -9,7 +9,8 @@
 // Every comparison puts the lesser item at the lower place, so the places past `count` act as
 // infinities that never move, and the tile needs no padding.
 template <class Key, class Value, u32 ITEMS, class Less, class Fetch>
-DEVICE void bitonic_merge(ThreadItems<Key, Value, ITEMS>& items, u32 thread, u32 count, u32 run, Less less, Fetch fetch) {
+DEVICE void bitonic_merge(ThreadItems<Key, Value, ITEMS>& items, u32 thread, u32 count, u32 run, Less less,
+                          Fetch fetch) {
     const auto meet = [&](u32 mask, bool mirrored) {
         const ThreadItems<Key, Value, ITEMS> other = fetch(items, mask);
         const bool is_lower = thread < (thread ^ mask);
@@ -30,7 +31,8 @@ DEVICE void bitonic_merge(ThreadItems<Key, Value, ITEMS>& items, u32 thread, u32
 // LANES neighbouring lanes sort LANES * ITEMS items. It needs no shared memory. Every lane of the
 // hardware warp must reach a call together, but each logical warp has its own `count`, which may be 0.
 template <class Key, class Value, u32 LANES, u32 ITEMS = 1> struct WarpSort {
-    static_assert(LANES > 0 && LANES <= WAVE && (LANES & (LANES - 1)) == 0, "a logical warp is a power of two, at most WAVE");
+    static_assert(LANES > 0 && LANES <= WAVE && (LANES & (LANES - 1)) == 0,
+                  "a logical warp is a power of two, at most WAVE");
     using Items = ThreadItems<Key, Value, ITEMS>;
 
     static METHOD u32 lane() { return threadIdx.x % LANES; }

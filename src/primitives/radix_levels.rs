@@ -19,8 +19,10 @@ const RADIX_BITS: u32 = 8;
 const RADIX: u32 = 1 << RADIX_BITS;
 /// The longest segment that a warp sorts.
 const LONGEST_SHORT: u32 = 256;
-/// From this length on, counting a bucket twice can save more than a spare level's launches cost.
+/// A first digit whose bits hardly vary wastes a level. From this length on, a spare level lets the
+/// sort count again. A shorter buffer is in the cache, so it is surveyed first, by this many blocks.
 const SPARE_LEVEL_FROM: u32 = 1 << 22;
+const SURVEY_BLOCKS: usize = 128;
 /// Up to this length a whole buffer is sorted as leaves, which are then merged.
 const LONGEST_MERGED: u32 = 1 << 17;
 /// The runs that one launch merges into one.
@@ -35,7 +37,7 @@ const OVERSUBSCRIPTION: u32 = 8;
 
 const BUCKET_BYTES: usize = 40;
 const LEAF_BYTES: usize = 8;
-const LEVEL_SIZE_WORDS: usize = 4;
+const LEVEL_SIZE_WORDS: usize = 5;
 
 /// The kernels for one size of key and of value.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +69,7 @@ impl Variant {
             .define("VALUE", value_type(self.value_bytes).unwrap_or_default())
             .define("COUNT_THREADS", COUNT_THREADS)
             .define("COUNT_BLOCKS", COUNT_BLOCKS)
+            .define("SURVEY_BLOCKS", SURVEY_BLOCKS)
             .define("SCAN_BLOCKS", SCAN_BLOCKS)
             .define("MERGED_RUNS", MERGED_RUNS)
             .define("SHORT_THREADS", SHORT_THREADS)
@@ -143,6 +146,7 @@ struct RadixJob {
     key_bits: u64,
     level: Level,
     next_level: Level,
+    survey: DevicePtr<u8>,
     leaf_count: DevicePtr<u32>,
     leaves: DevicePtr<u8>,
     bucket_of_tile: DevicePtr<u8>,
@@ -224,6 +228,7 @@ impl Bounds {
         work.tile_items = self.tile_items;
         work.tiles_per_chunk = self.tiles_per_chunk as u32;
         let lists = [
+            (&mut work.survey, SURVEY_BLOCKS * size_of::<u64>()),
             (&mut work.offsets, self.tiles * 4 * RADIX as usize),
             (&mut work.leaves, self.leaves * LEAF_BYTES),
             (&mut work.level.buckets, self.buckets * BUCKET_BYTES),
@@ -280,6 +285,9 @@ pub(super) fn sort(
 
     let bounds = Bounds::new(job, &variant, bits.len());
     let (mut counters, _lists) = bounds.allocate(job.stream, &mut work)?;
+    if job.segments.is_some() || job.len >= SPARE_LEVEL_FROM {
+        work.survey = DevicePtr::NULL;
+    }
     kernels.start(job, work, &mut counters)?;
     kernels.split(work, &bounds)?;
     if job.longest() > LONGEST_SHORT {
@@ -324,12 +332,17 @@ impl Kernels<'_> {
     fn start(&self, job: &Job, work: RadixJob, counters: &mut DeviceBuffer<u32>) -> Result<()> {
         let Some(segments) = job.segments else {
             let (kernel, counters) = (self.module.kernel("radix_start")?, counters.len() as u32);
-            // SAFETY: there are this many counters, and the lists have room for one bucket.
+            let grid = if work.survey.address() == 0 {
+                1
+            } else {
+                SURVEY_BLOCKS
+            };
+            // SAFETY: there are this many counters, and the lists have room for one bucket and the survey.
             return unsafe {
                 self.stream.launch(
                     &kernel,
-                    1,
-                    self.variant.wave,
+                    grid,
+                    COUNT_THREADS,
                     0,
                     &[&work, &counters, &job.len],
                 )
@@ -389,6 +402,7 @@ impl Kernels<'_> {
                         .launch(kernel, *grid, *threads, *shared_bytes, &[&work])
                 }?;
             }
+            work.survey = DevicePtr::NULL;
         }
         Ok(())
     }

@@ -78,13 +78,11 @@ fn sorts_a_million_items_in_chunks_of_several_tiles() {
 }
 
 #[test]
-fn sorts_keys_whose_top_digit_is_counted_twice() {
-    // From 2^22 items on, there is a spare level for this.
-    let keys = random::<u32>(1 << 22, 1)
-        .iter()
-        .map(|key| key >> 5)
-        .collect();
-    Case::new(keys, u32::cmp).check_keys(&RadixSort::new(), Form::InPlace);
+fn sorts_narrow_numbers_after_a_survey_and_after_a_second_count() {
+    for len in [(1 << 22) - 1, 1 << 22] {
+        let keys = random::<u32>(len, 1).iter().map(|key| key >> 5).collect();
+        Case::new(keys, u32::cmp).check_keys(&RadixSort::new(), Form::InPlace);
+    }
 }
 
 #[test]
