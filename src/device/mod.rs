@@ -11,6 +11,7 @@
 //! ```
 
 mod buffer;
+mod bulk_copy;
 mod cache;
 pub(crate) mod compiler;
 mod context;
@@ -30,6 +31,7 @@ mod staging;
 mod stream;
 
 pub use buffer::{DeviceBuffer, DevicePtr};
+pub(crate) use bulk_copy::bulk_copy;
 pub use context::Device;
 pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;

@@ -10,8 +10,8 @@ use super::driver::Transfer;
 use super::{Device, DeviceBuffer, Event, Stream};
 use crate::{Error, Result};
 
-/// The size of a slot. Smaller copies do not fill the link.
-pub const SLOT_BYTES: usize = 4 << 20;
+/// The size of a slot. Smaller copies do not fill the link, and larger ones leave a core's cache.
+pub const SLOT_BYTES: usize = 2 << 20;
 
 /// Up to a fixed number of pinned slots, made when first needed and lent to one thread at a time.
 pub struct StagingRing {

@@ -48,7 +48,9 @@ impl SortContext {
 
     /// Holds batches of `bytes` bytes, under a reservation if the host grants one.
     pub fn hold(&self, batches: Vec<RecordBatch>, bytes: usize) -> HostRows {
-        let reservations = Vec::from_iter(Reservation::try_new(&self.host, bytes).map(Arc::new));
+        // A quarter more stands for the input that we have freed and the allocator still has.
+        let reservations =
+            Vec::from_iter(Reservation::try_new(&self.host, bytes + bytes / 4).map(Arc::new));
         self.was_refused.fetch_or(reservations.is_empty(), Relaxed);
         HostRows {
             batches,

@@ -8,6 +8,7 @@ use arrow::compute::filter_record_batch;
 use parking_lot::Mutex;
 
 use super::download::compact_views;
+use super::gpu::yield_now;
 use super::runs::Position;
 use super::{Sorter, used_bytes};
 use crate::{Error, Result};
@@ -102,6 +103,8 @@ impl SortInput {
     async fn submit_down_to(&self, bytes: usize) -> Result<()> {
         while self.pending.lock().bytes > bytes {
             self.sorter.submit(self.position, &self.pending).await?;
+            // Tokio runs the input that was waiting for the runs on this thread, and only once we yield.
+            yield_now().await;
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! The memory that rows use, as opposed to that of the buffers which they share with other rows.
 
-use arrow::array::{Array, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::{
+    Array, AsArray, GenericByteViewArray, GenericListArray, OffsetSizeTrait, RecordBatch,
+};
+use arrow::datatypes::{ByteViewType, DataType};
 
 /// The structs of an array and its buffers, which outweigh the values in a batch of one row.
 const ARRAY_OVERHEAD: usize = 128;
@@ -19,8 +21,8 @@ pub fn used_bytes(batch: &RecordBatch) -> usize {
 pub(crate) fn array_bytes(array: &dyn Array) -> usize {
     let rows = array.len();
     let values = match array.data_type() {
-        DataType::Utf8View => 16 * rows + array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * rows + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Utf8View => view_bytes(array.as_string_view()),
+        DataType::BinaryView => view_bytes(array.as_binary_view()),
         DataType::List(_) => list_bytes(array.as_list::<i32>()),
         DataType::LargeList(_) => list_bytes(array.as_list::<i64>()),
         DataType::FixedSizeList(..) => array_bytes(array.as_fixed_size_list().values()),
@@ -47,6 +49,17 @@ pub(crate) fn array_bytes(array: &dyn Array) -> usize {
         },
     };
     ARRAY_OVERHEAD + values + array.nulls().map_or(0, |_| rows / 8)
+}
+
+fn view_bytes<T: ByteViewType>(views: &GenericByteViewArray<T>) -> usize {
+    // Reading the views costs a pass over memory, which those that are all inline can skip.
+    let is_inline = views.data_buffers().iter().all(|buffer| buffer.is_empty());
+    16 * views.len()
+        + if is_inline {
+            0
+        } else {
+            views.total_buffer_bytes_used()
+        }
 }
 
 fn list_bytes<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> usize {

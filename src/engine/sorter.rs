@@ -17,9 +17,6 @@ use super::runs::{Position, RunSet, Sorted};
 use super::{BatchStream, Gpu, Host, SortInput, SortMetrics, SortSpec};
 use crate::Result;
 
-/// The first chunks are small, so that a small input still goes up on several threads.
-const FIRST_CHUNK_BYTES: usize = 1 << 20;
-
 /// A sort on the GPU. Clones are the same sort. Dropping them all, and the output, cancels it.
 #[derive(Clone)]
 pub struct Sorter(Arc<Shared>);
@@ -38,7 +35,7 @@ impl Sorter {
     pub fn new(gpu: &Gpu, spec: SortSpec, host: Arc<dyn Host>) -> Result<Self> {
         let context = Arc::new(SortContext::new(gpu, spec, host)?);
         let runs = RunSet::new(&context)?;
-        let chunk_bytes = runs.sizes().chunk_bytes().min(FIRST_CHUNK_BYTES).into();
+        let chunk_bytes = runs.sizes().chunk_bytes().into();
         Ok(Self(Arc::new(Shared {
             context,
             runs: runs.into(),
@@ -133,10 +130,9 @@ impl Sorter {
         runs.add(position, self.context().hold(batches, bytes));
 
         self.0.threshold.write().clone_from(&runs.threshold);
-        self.0.chunk_bytes.store(
-            runs.sizes().chunk_bytes().min(chunk_bytes + bytes / 16),
-            Relaxed,
-        );
+        self.0
+            .chunk_bytes
+            .store(runs.sizes().chunk_bytes(), Relaxed);
         Ok(())
     }
 }

@@ -181,8 +181,11 @@ mod tests {
 
     use super::*;
 
+    /// A type, the least and greatest value of each probe, and whether there are nulls.
+    type Column<'a> = (DataType, &'a [(u64, u64)], bool);
+
     /// The bits of each word, and the number of fields left to compare.
-    fn pack(keys: &[(DataType, &[(u64, u64)], bool)]) -> (Vec<u32>, usize) {
+    fn pack(keys: &[Column<'_>]) -> (Vec<u32>, usize) {
         let owned: Vec<_> = keys
             .iter()
             .map(|(data_type, ranges, has_nulls)| {

@@ -3,6 +3,7 @@
 mod dictionary;
 mod host_gather;
 mod output;
+mod pages;
 mod piece;
 mod plan;
 mod slab;

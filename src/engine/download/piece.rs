@@ -10,10 +10,10 @@ use bytes::Bytes;
 
 use super::output::SortedRun;
 use super::plan::{ALIGNMENT, BatchPlan};
-use super::slab::Slab;
+use super::slab::{Slab, touch};
 use super::task::{Form, Task};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, SLOT_BYTES, StagingRing, Stream};
+use crate::device::{DeviceBuffer, DevicePtr, SLOT_BYTES, StagingRing, Stream, bulk_copy};
 use crate::engine::launch::{GATHER, launch};
 use crate::engine::upload::Writer;
 
@@ -70,10 +70,10 @@ impl<'a> Piece<'a> {
         ring: &StagingRing,
         scratch: &DeviceBuffer<u8>,
         start: usize,
+        mut slab: Slab,
     ) -> Result<Bytes> {
         let base = scratch.read_on(stream)?.offset(start);
         let tasks = self.tasks(base);
-        let mut slab = Slab::new(self.bytes)?;
         let mut slot = ring.acquire()?;
         let mut writer = Writer::new(&mut slot, stream, scratch, start + self.bytes);
         writer.write(bytemuck::cast_slice(&tasks))?;
@@ -93,10 +93,9 @@ impl<'a> Piece<'a> {
         for offset in (0..self.bytes).step_by(SLOT_BYTES) {
             let length = SLOT_BYTES.min(self.bytes - offset);
             slot.download(stream, scratch, start + offset..start + offset + length)?;
-            if offset == 0 {
-                slab.touch();
-            }
-            slab.bytes_mut()[offset..][..length].copy_from_slice(&slot.bytes()?[..length]);
+            let target = &mut slab.bytes_mut()[offset..][..length];
+            touch(target);
+            bulk_copy(target, &slot.bytes()?[..length]);
         }
         for (_, index, [values, ..]) in self.each_array() {
             let output = &self.run.outputs[index];

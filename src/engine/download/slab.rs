@@ -1,56 +1,113 @@
-//! Host memory for a piece of output.
+//! The host memory of each piece of output. Pieces lie end to end, and a page is freed when the
+//! last batch on it drops.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::buffer::{Buffer, MutableBuffer};
 use bytes::Bytes;
-use memmap2::{Advice, MmapMut};
 
-use crate::{Error, Result};
+use super::pages::{HUGE_PAGE, MAPPING_BYTES, Mapping, Page};
+use crate::Result;
 
-pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Hands out the slabs of one download, in order.
+#[derive(Default)]
+pub(super) struct Slabs {
+    sizes: std::vec::IntoIter<usize>,
+    is_short_lived: bool,
+    /// The page that the last slab ended on, and the part of its mapping that is still free.
+    open: Option<(Arc<Page>, Range<usize>)>,
+}
 
-/// Faulting in 4 KiB pages would halve the speed of a download, so large slabs ask for huge ones.
+impl Slabs {
+    pub fn new(sizes: Vec<usize>, is_short_lived: bool) -> Self {
+        Self {
+            sizes: sizes.into_iter(),
+            is_short_lived,
+            open: None,
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Slab> {
+        let len = self.sizes.next().unwrap_or(0);
+        let (page, free) = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let totals = self.sizes.as_slice().iter().scan(len, |total, size| {
+                    *total += size;
+                    Some(*total)
+                });
+                let fill = totals
+                    .take_while(|total| *total <= MAPPING_BYTES)
+                    .last()
+                    .unwrap_or(len);
+                if fill < HUGE_PAGE / 2 {
+                    return Ok(Slab::Small(MutableBuffer::from_len_zeroed(len)));
+                }
+                (
+                    Arc::new(Page {
+                        mapping: Mapping::new(fill, self.is_short_lived)?,
+                        offset: 0,
+                    }),
+                    0..fill,
+                )
+            }
+        };
+        let range = free.start..free.start + len;
+        let later = (page.offset + HUGE_PAGE..range.end).step_by(HUGE_PAGE);
+        let later = later.map(|offset| {
+            Arc::new(Page {
+                mapping: Arc::clone(&page.mapping),
+                offset,
+            })
+        });
+        let first = (range.start < page.offset + HUGE_PAGE).then(|| Arc::clone(&page));
+        let pages: Vec<_> = first.into_iter().chain(later).collect();
+        let mapping = Arc::clone(&page.mapping);
+        if range.end < free.end {
+            self.open = Some((pages.last().cloned().unwrap_or(page), range.end..free.end));
+        }
+        Ok(Slab::Mapped(Mapped {
+            mapping,
+            range,
+            _pages: pages,
+        }))
+    }
+}
+
+/// The memory of one piece.
 pub(super) enum Slab {
     Small(MutableBuffer),
-    Mapped {
-        map: MmapMut,
-        start: usize,
-        len: usize,
-    },
+    Mapped(Mapped),
+}
+
+pub(super) struct Mapped {
+    mapping: Arc<Mapping>,
+    range: Range<usize>,
+    _pages: Vec<Arc<Page>>,
+}
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the range is mapped, it is this slab's alone, and its pages are held.
+        unsafe {
+            std::slice::from_raw_parts(self.mapping.start().add(self.range.start), self.range.len())
+        }
+    }
 }
 
 impl Slab {
-    pub fn new(len: usize) -> Result<Self> {
-        if len < HUGE_PAGE / 2 {
-            return Ok(Self::Small(MutableBuffer::from_len_zeroed(len)));
-        }
-        let whole_pages = len.next_multiple_of(HUGE_PAGE);
-        let map = MmapMut::map_anon(whole_pages + HUGE_PAGE)
-            .map_err(|error| Error::HostMemory(error.to_string()))?;
-        let start = map.as_ptr().align_offset(HUGE_PAGE);
-        // A last huge page that would be mostly waste is left as small ones.
-        let huge_bytes = if whole_pages - len <= len / 7 {
-            whole_pages
-        } else {
-            whole_pages - HUGE_PAGE
-        };
-        // Without huge pages the slab is only slower.
-        map.advise_range(Advice::HugePage, start, huge_bytes).ok();
-        Ok(Self::Mapped { map, start, len })
-    }
-
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Small(buffer) => buffer,
-            Self::Mapped { map, start, len } => &mut map[*start..][..*len],
+            // SAFETY: as for `as_ref`, and the slab is borrowed mutably.
+            Self::Mapped(slab) => unsafe {
+                std::slice::from_raw_parts_mut(
+                    slab.mapping.start().add(slab.range.start),
+                    slab.range.len(),
+                )
+            },
         }
-    }
-
-    /// Has the system provide the pages now, while the device is busy.
-    pub fn touch(&mut self) {
-        self.bytes_mut()
-            .iter_mut()
-            .step_by(HUGE_PAGE)
-            .for_each(|byte| *byte = 1);
     }
 
     /// Buffers made from slices of the result each count for their own length only.
@@ -63,7 +120,48 @@ impl Slab {
         }
         match self {
             Self::Small(buffer) => Bytes::from_owner(Owner(buffer.into())),
-            Self::Mapped { map, start, len } => Bytes::from_owner(map).slice(start..start + len),
+            Self::Mapped(slab) => Bytes::from_owner(slab),
         }
+    }
+}
+
+/// Has the system provide the pages that start in `bytes`. They are then in this core's cache.
+pub(super) fn touch(bytes: &mut [u8]) {
+    let first_page = bytes.as_ptr().align_offset(HUGE_PAGE);
+    bytes
+        .iter_mut()
+        .skip(first_page)
+        .step_by(HUGE_PAGE)
+        .for_each(|byte| *byte = 1);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slabs_keep_their_bytes_while_their_neighbours_are_freed_and_reused() {
+        let sizes = [
+            HUGE_PAGE,
+            64,
+            0,
+            3 << 20,
+            HUGE_PAGE - 64,
+            MAPPING_BYTES + 64,
+            640,
+        ]
+        .repeat(3);
+        let mut kept = Vec::new();
+        for round in 0..4 {
+            let mut slabs = Slabs::new(sizes.clone(), true);
+            for (index, size) in sizes.iter().enumerate() {
+                let (mut slab, byte) = (slabs.next().unwrap(), (round * 50 + index) as u8);
+                slab.bytes_mut().fill(byte);
+                if index % 4 == round {
+                    kept.push((slab.freeze(), vec![byte; *size]));
+                }
+            }
+        }
+        assert!(kept.iter().all(|(slab, expected)| slab == expected));
     }
 }

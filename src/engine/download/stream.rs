@@ -13,7 +13,7 @@ use futures::FutureExt;
 use super::output::SortedRun;
 use super::piece::Piece;
 use super::plan::BatchPlan;
-use super::slab::HUGE_PAGE;
+use super::slab::{Slab, Slabs};
 use crate::Result;
 use crate::device::{DeviceBuffer, SLOT_BYTES, Stream};
 use crate::engine::context::SortContext;
@@ -23,8 +23,8 @@ use crate::engine::gpu::{Job, Lease, Site, worker_count};
 pub(crate) struct Download {
     run: SortedRun,
     plan: BatchPlan,
-    /// The batches of each piece.
-    pieces: Vec<Range<usize>>,
+    /// The batches of each piece, and the bytes that they bring down.
+    pieces: Vec<(Range<usize>, usize)>,
     /// A lane for each piece in flight.
     scratch: DeviceBuffer<u8>,
     lane_bytes: usize,
@@ -45,23 +45,18 @@ impl Download {
         let sizes: Vec<_> = (0..plan.batch_count())
             .map(|batch| (plan.data_bytes(&run, batch), plan.footprint(&run, batch)))
             .collect();
-        // A small output takes smaller pieces, so that every worker gets one.
-        let total: usize = sizes.iter().map(|(data, _)| data).sum();
-        let most_data = if total < 2 * worker_count() * SLOT_BYTES {
-            HUGE_PAGE
-        } else {
-            SLOT_BYTES
-        };
-        let most_footprint = (most_data + most_data / 4).min(scratch_bytes / 8);
+        let most_footprint = (SLOT_BYTES + SLOT_BYTES / 4).min(scratch_bytes / 8);
 
-        let (mut pieces, mut lane_bytes) = (Vec::<Range<usize>>::new(), 0);
+        let (mut pieces, mut lane_bytes) = (Vec::<(Range<usize>, usize)>::new(), 0);
         let (mut data, mut footprint) = (0, 0);
         for (batch, size) in sizes.into_iter().enumerate() {
             (data, footprint) = (data + size.0, footprint + size.1);
             match pieces.last_mut() {
-                Some(piece) if data <= most_data && footprint <= most_footprint => piece.end += 1,
+                Some(piece) if data <= SLOT_BYTES && footprint <= most_footprint => {
+                    *piece = (piece.0.start..batch + 1, data)
+                }
                 _ => {
-                    pieces.push(batch..batch + 1);
+                    pieces.push((batch..batch + 1, size.0));
                     (data, footprint) = size;
                 }
             }
@@ -82,14 +77,20 @@ impl Download {
         })
     }
 
-    /// Starts the download. The lease ends with it.
+    /// Starts the download. The lease ends with it. `is_short_lived` says whether the batches may
+    /// be dropped soon, so that their memory is worth keeping for others.
     pub fn start(
         self,
         context: &Arc<SortContext>,
         site: &Site,
         lease: Lease,
+        is_short_lived: bool,
     ) -> impl futures::Stream<Item = Result<RecordBatch>> + use<> {
         let mut stream = DownloadStream {
+            slabs: Slabs::new(
+                self.pieces.iter().map(|(_, bytes)| *bytes).collect(),
+                is_short_lived,
+            ),
             source: Some(Arc::new((self, lease))),
             context: Arc::clone(context),
             site: site.clone(),
@@ -108,8 +109,9 @@ impl Download {
         site: &Site,
         stream: &Stream,
         index: usize,
+        slab: Slab,
     ) -> Result<Vec<RecordBatch>> {
-        let piece = Piece::new(&self.run, &self.plan, self.pieces[index].clone());
+        let piece = Piece::new(&self.run, &self.plan, self.pieces[index].0.clone());
         // After a failure a kernel may still be reading the run, which the caller is about to drop.
         let data = piece
             .fetch(
@@ -117,6 +119,7 @@ impl Download {
                 &site.card.ring,
                 &self.scratch,
                 index % self.lanes * self.lane_bytes,
+                slab,
             )
             .inspect_err(|_| site.card.check_health(stream))?;
         context
@@ -131,6 +134,7 @@ struct DownloadStream {
     source: Option<Arc<(Download, Lease)>>,
     context: Arc<SortContext>,
     site: Site,
+    slabs: Slabs,
     next_piece: usize,
     in_flight: VecDeque<Job<Vec<RecordBatch>>>,
     ready: std::vec::IntoIter<RecordBatch>,
@@ -149,8 +153,9 @@ impl DownloadStream {
             if is_full {
                 return;
             }
+            let slab = self.slabs.next();
             let fetch = move |context: &SortContext, site: &Site, stream: &Stream| {
-                source.0.fetch(context, site, stream, index)
+                source.0.fetch(context, site, stream, index, slab?)
             };
             self.in_flight
                 .push_back(self.context.on_worker(&self.site, fetch));
@@ -179,7 +184,7 @@ impl futures::Stream for DownloadStream {
             match fetched {
                 Ok(batches) => self.ready = batches.into_iter(),
                 Err(error) => {
-                    self.source = None;
+                    (self.source, self.slabs) = (None, Slabs::default());
                     self.in_flight.clear();
                     return Poll::Ready(Some(Err(error)));
                 }

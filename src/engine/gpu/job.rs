@@ -87,8 +87,8 @@ pub(crate) async fn first_result<T, U>(
     }
 }
 
-/// Yields once, so that a job whose other waits are always over can still be cancelled.
-pub(crate) async fn allow_cancel() {
+/// Lets the executor do something else, once.
+pub(crate) async fn yield_now() {
     let mut has_yielded = false;
     std::future::poll_fn(|context| {
         if std::mem::replace(&mut has_yielded, true) {

@@ -229,7 +229,7 @@ impl OpenRun {
     pub async fn sort_and_park(&mut self, shape: Shape, batches: Batches) -> Result<BatchStream> {
         let (download, bytes) = self.sort(shape, batches).await?;
         let is_parked = self.lease.try_park(bytes);
-        let batches = self.start(download);
+        let batches = self.start(download, batches);
         Ok(if is_parked {
             batches
         } else {
@@ -240,14 +240,20 @@ impl OpenRun {
     /// Sorts the run for a consumer that reads it all at once.
     pub async fn sort_for_storing(&mut self) -> Result<BatchStream> {
         let (download, _) = self.sort(Shape::Rows, Batches::Stored).await?;
-        Ok(self.start(download))
+        Ok(self.start(download, Batches::Stored))
     }
 
-    fn start(&mut self, download: Download) -> BatchStream {
+    fn start(&mut self, download: Download, batches: Batches) -> BatchStream {
+        let context = &self.context;
+        let is_short_lived = batches == Batches::Output
+            || context.spec.limit.is_some()
+            || context.is_short_of_memory();
         self.chunks.clear();
         self.arena = Arc::default();
         let lease = std::mem::replace(&mut self.lease, Lease::new(&self.site.budget));
-        download.start(&self.context, &self.site, lease).boxed()
+        download
+            .start(context, &self.site, lease, is_short_lived)
+            .boxed()
     }
 
     /// Returns the download and the device memory that it holds. The lease is working memory then.

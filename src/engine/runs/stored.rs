@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::compare::Bound;
 use crate::engine::context::SortContext;
-use crate::engine::gpu::allow_cancel;
+use crate::engine::gpu::yield_now;
 use crate::engine::host::HostRows;
 use crate::engine::{BatchStream, HostResult, SpillFile, SpillWriter, used_bytes};
 use crate::{Error, Result};
@@ -48,7 +48,8 @@ impl StoredRun {
             last_row = Some(Bound::last_of(&batch));
             if let Some(file) = &mut file {
                 spill_result(file.write(&batch))?;
-                allow_cancel().await;
+                // While the disk is the slower side nothing else waits, and a cancel would go unseen.
+                yield_now().await;
                 continue;
             }
             let (schema, bytes) = (batch.schema(), used_bytes(&batch));

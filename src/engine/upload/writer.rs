@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream};
+use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream, bulk_copy};
 
 pub(crate) struct Writer<'a, 'ring> {
     slot: &'a mut Slot<'ring>,
@@ -42,7 +42,7 @@ impl<'a, 'ring> Writer<'a, 'ring> {
         while !bytes.is_empty() {
             let room = self.room(1)?;
             let (now, later) = bytes.split_at(bytes.len().min(room.len()));
-            room[..now.len()].copy_from_slice(now);
+            bulk_copy(&mut room[..now.len()], now);
             self.filled += now.len();
             bytes = later;
         }

@@ -1,0 +1,43 @@
+//! Host copies to and from pinned memory, which are bound by the bandwidth of main memory.
+
+/// As `copy_from_slice`, for bytes that this core will not read again. Where it can, it writes
+/// past the cache, which saves reading the target's old contents.
+pub(crate) fn bulk_copy(target: &mut [u8], source: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if target.len() >= 1024 {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+        assert_eq!(target.len(), source.len());
+        // SAFETY: any bytes are a vector, each load has 16 bytes, each store is aligned, and the
+        // fence orders the stores before anything else touches the target.
+        unsafe {
+            let (head, vectors, tail) = target.align_to_mut::<__m128i>();
+            let (source_head, rest) = source.split_at(head.len());
+            let (source_vectors, source_tail) = rest.split_at(size_of_val(vectors));
+            head.copy_from_slice(source_head);
+            tail.copy_from_slice(source_tail);
+            for (vector, bytes) in vectors.iter_mut().zip(source_vectors.chunks_exact(16)) {
+                _mm_stream_si128(vector, _mm_loadu_si128(bytes.as_ptr().cast()));
+            }
+            _mm_sfence();
+        }
+        return;
+    }
+    target.copy_from_slice(source);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_alignment_and_length_copies_its_bytes_and_no_others() {
+        let source: Vec<u8> = (0..1100).map(|index| (index % 251) as u8 + 1).collect();
+        for (start, len) in (0..17).flat_map(|start| (1015..1050).map(move |len| (start, len))) {
+            let (mut target, mut expected) = (vec![0; 1100], vec![0; 1100]);
+            bulk_copy(&mut target[start..start + len], &source[3..3 + len]);
+            expected[start..start + len].copy_from_slice(&source[3..3 + len]);
+            assert_eq!(target, expected);
+        }
+    }
+}

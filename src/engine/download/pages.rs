@@ -1,0 +1,130 @@
+//! Mappings of huge pages for output, and their reuse.
+//!
+//! Faulting in 4 KiB pages would halve the speed of a download. Even for huge ones, the kernel's
+//! zeroing takes as long as our copy, so a bounded amount is kept for the next output.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use memmap2::{Advice, MmapMut, MmapRaw, UncheckedAdvice};
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Mappings up to this size are all alike, so that any can be reused.
+pub(super) const MAPPING_BYTES: usize = 64 << 20;
+const MOST_KEPT_PAGES: usize = (192 << 20) / HUGE_PAGE;
+
+/// Pages that nothing uses and that have not gone back to the system.
+static KEPT_PAGES: AtomicUsize = AtomicUsize::new(0);
+/// Mappings that nothing uses, each with its count of kept pages.
+static IDLE: Mutex<Vec<(MmapRaw, usize)>> = Mutex::new(Vec::new());
+
+pub(super) struct Mapping {
+    map: ManuallyDrop<MmapRaw>,
+    /// The offset of the first huge page.
+    first: usize,
+    keeps_pages: bool,
+    kept_pages: AtomicUsize,
+}
+
+impl Mapping {
+    /// Memory of which `len` bytes will be written. One that will be freed slowly should not keep
+    /// its pages, since nobody can reuse them before the last is free.
+    pub fn new(len: usize, keeps_pages: bool) -> Result<Arc<Self>> {
+        let capacity = len.next_multiple_of(HUGE_PAGE).max(MAPPING_BYTES);
+        let reused = (len <= MAPPING_BYTES).then(|| IDLE.lock().pop()).flatten();
+        let (map, kept_pages) = match reused {
+            Some(idle) => idle,
+            None => (
+                MmapMut::map_anon(capacity + HUGE_PAGE)
+                    .map_err(|error| Error::HostMemory(error.to_string()))?
+                    .into(),
+                0,
+            ),
+        };
+        KEPT_PAGES.fetch_sub(kept_pages, Relaxed);
+        let first = map.as_ptr().align_offset(HUGE_PAGE);
+        let mapping = Self {
+            map: ManuallyDrop::new(map),
+            first,
+            keeps_pages,
+            kept_pages: AtomicUsize::new(0),
+        };
+
+        // A last page that would be largely waste stays small. Refused advice only costs speed.
+        let huge_bytes = (len + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE;
+        mapping
+            .map
+            .advise_range(Advice::HugePage, first, huge_bytes)
+            .ok();
+        mapping
+            .map
+            .advise_range(
+                Advice::NoHugePage,
+                first + huge_bytes,
+                capacity - huge_bytes,
+            )
+            .ok();
+        if kept_pages > 0 {
+            let used = len.next_multiple_of(4096);
+            // SAFETY: nothing uses the mapping yet.
+            unsafe { mapping.discard(used, capacity - used) };
+        }
+        Ok(Arc::new(mapping))
+    }
+
+    /// The address of the first huge page.
+    pub fn start(&self) -> *mut u8 {
+        self.map.as_mut_ptr().wrapping_add(self.first)
+    }
+
+    /// # Safety
+    /// Nothing may read the range again before it writes it.
+    unsafe fn discard(&self, offset: usize, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.map
+                .unchecked_advise_range(UncheckedAdvice::DontNeed, self.first + offset, len)
+        }
+        .ok();
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let map = unsafe { ManuallyDrop::take(&mut self.map) };
+        let kept_pages = *self.kept_pages.get_mut();
+        if kept_pages > 0 && map.len() == MAPPING_BYTES + HUGE_PAGE {
+            IDLE.lock().push((map, kept_pages));
+        } else {
+            KEPT_PAGES.fetch_sub(kept_pages, Relaxed);
+        }
+    }
+}
+
+/// One huge page of a mapping, held by everything that lies on it.
+pub(super) struct Page {
+    pub mapping: Arc<Mapping>,
+    pub offset: usize,
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        if self.mapping.keeps_pages
+            && KEPT_PAGES
+                .fetch_update(Relaxed, Relaxed, |kept| {
+                    (kept < MOST_KEPT_PAGES).then_some(kept + 1)
+                })
+                .is_ok()
+        {
+            self.mapping.kept_pages.fetch_add(1, Relaxed);
+        } else {
+            // SAFETY: nothing lies on the page any more.
+            unsafe { self.mapping.discard(self.offset, HUGE_PAGE) };
+        }
+    }
+}
