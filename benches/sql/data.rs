@@ -11,6 +11,8 @@ use rayon::prelude::*;
 use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
+use crate::untuned::Untuned;
+
 const BATCH_ROWS: usize = 8192;
 
 /// A table, with its size at full scale.
@@ -26,6 +28,7 @@ pub enum Table {
     Groups(usize),
     /// TPC-H's lineitem at this scale factor.
     Lineitem(f64),
+    Untuned(Untuned, usize),
 }
 
 impl Table {
@@ -45,18 +48,28 @@ impl Table {
             }),
             Self::Groups(rows) => groups(scaled(rows)),
             Self::Lineitem(factor) => lineitem(factor * scale),
+            Self::Untuned(kind, rows) => kind.generate(scaled(rows)),
+        }
+    }
+
+    pub fn partitions(self) -> usize {
+        match self {
+            Self::Untuned(Untuned::OnePartition | Untuned::OneBatch, _) => 1,
+            _ => 16,
         }
     }
 }
 
-fn batches(
+pub fn batches<Name: AsRef<str>, Columns: IntoIterator<Item = (Name, ArrayRef)>>(
     rows: usize,
-    columns: impl Fn(&mut SmallRng, Range<usize>) -> [(&'static str, ArrayRef); 2] + Sync,
+    columns: impl Fn(&mut SmallRng, Range<usize>) -> Columns + Sync,
 ) -> Vec<RecordBatch> {
     let batch = |start: usize| {
         let mut rng = SmallRng::seed_from_u64(start as u64);
         let columns = columns(&mut rng, start..rows.min(start + BATCH_ROWS));
-        let nullable = columns.map(|(name, column)| (name, column, true));
+        let nullable = columns
+            .into_iter()
+            .map(|(name, column)| (name, column, true));
         RecordBatch::try_from_iter_with_nullable(nullable).unwrap()
     };
     (0..rows)
@@ -66,7 +79,7 @@ fn batches(
         .collect()
 }
 
-fn numbered(
+pub fn numbered(
     rows: usize,
     keys: impl Fn(&mut SmallRng, Range<usize>) -> ArrayRef + Sync,
 ) -> Vec<RecordBatch> {

@@ -1,18 +1,14 @@
-//! The headline set: its tables, its queries, and the check of their answers.
-
-mod data;
-mod verify;
+//! The queries, in three sets.
 
 use arrow::datatypes::Schema;
 
-pub use data::Table;
-pub use verify::verify;
+use crate::data::Table;
+use crate::untuned::Untuned;
 
 const MILLION: usize = 1_000_000;
 
 pub struct Case {
-    /// The same as in `peers.py`.
-    pub name: &'static str,
+    pub name: String,
     pub table: Table,
     /// Every column if there are none.
     pub columns: &'static [&'static str],
@@ -28,19 +24,31 @@ pub enum Shape {
     Window,
 }
 
-/// Cases of one table are next to each other, so that it is generated once.
-pub fn cases() -> Vec<Case> {
-    use Shape::{Limit, Sort, Window};
-    use Table::{Floats, Groups, Integers, Lineitem, Urls};
-    const FOUR_KEYS: &[&str] = &["l_linenumber", "l_partkey", "l_suppkey", "l_orderkey"];
-    let case = |name, table, columns, keys, shape| Case {
-        name,
+fn case(
+    name: &str,
+    table: Table,
+    columns: &'static [&'static str],
+    keys: &'static [&'static str],
+    shape: Shape,
+) -> Case {
+    Case {
+        name: name.into(),
         table,
         columns,
         keys,
         shape,
-    };
-    let by_k = |name, table, shape| case(name, table, &[], &["k"], shape);
+    }
+}
+
+fn by_k(name: &str, table: Table, shape: Shape) -> Case {
+    case(name, table, &[], &["k"], shape)
+}
+
+/// Cases of one table are next to each other, so that it is generated once.
+pub fn headline() -> Vec<Case> {
+    use Shape::{Limit, Sort, Window};
+    use Table::{Floats, Groups, Integers, Lineitem, Urls};
+    const FOUR_KEYS: &[&str] = &["l_linenumber", "l_partkey", "l_suppkey", "l_orderkey"];
     let lineitem = |name, columns, keys| case(name, Lineitem(5.0), columns, keys, Sort);
     vec![
         by_k("i64_1M", Integers(MILLION), Sort),
@@ -59,6 +67,38 @@ pub fn cases() -> Vec<Case> {
         ),
         lineitem("lineitem_all_columns", &[], &["l_shipdate", "l_partkey"]),
     ]
+}
+
+/// Inputs that no tuning has looked at.
+pub fn untuned() -> Vec<Case> {
+    let of = |kind: Untuned| {
+        case(
+            &format!("{kind:?}"),
+            Table::Untuned(kind, 10 * MILLION),
+            &[],
+            kind.keys(),
+            Shape::Sort,
+        )
+    };
+    Untuned::ALL.map(of).into()
+}
+
+/// Small inputs and a small limit, where the extension must not be slower than DataFusion alone.
+pub fn sizes() -> Vec<Case> {
+    let sorts = (1..=7).map(|power| {
+        by_k(
+            &format!("1e{power}"),
+            Table::Integers(10usize.pow(power)),
+            Shape::Sort,
+        )
+    });
+    sorts
+        .chain([by_k(
+            "limit_10_of_1e7",
+            Table::Integers(10 * MILLION),
+            Shape::Limit(10),
+        )])
+        .collect()
 }
 
 impl Case {

@@ -8,7 +8,7 @@ use arrow::datatypes::{Int32Type, UInt64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use rayon::prelude::*;
 
-use super::{Case, Shape};
+use crate::cases::{Case, Shape};
 
 /// Panics unless `output` is the answer to `case` over `input`.
 pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) {

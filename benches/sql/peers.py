@@ -1,0 +1,83 @@
+"""Times Polars or DuckDB on a table that the SQL benchmark has written, and prints the seconds.
+
+Each engine starts from its own best form of the table, and ends with the whole answer in memory.
+It reads one query a line from standard input, as tab-separated fields, and answers each.
+Needs: pip install duckdb polars pyarrow
+"""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+RUNS = 3
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    columns: list[str]
+    keys: list[str]
+    shape: str
+    """`sort`, `window`, or a limit."""
+
+
+Ways = Callable[[Query], list[Callable[[], object]]]
+"""The ways in which an engine can answer a query. The fastest counts."""
+
+
+def load_polars(table: pa.Table) -> Ways:
+    frame = pl.DataFrame(table).rechunk()
+
+    def answer(query: Query) -> pl.DataFrame:
+        if query.shape == "window":
+            group, key = query.keys
+            return frame.with_columns(number=pl.col(key).rank("ordinal").over(group))
+        ordered = frame.lazy().select(query.columns).sort(query.keys).collect()
+        # A full sort and a slice beat its top-k at a large limit.
+        return ordered if query.shape == "sort" else ordered.head(int(query.shape))
+
+    return lambda query: [lambda: answer(query)]
+
+
+def load_duckdb(table: pa.Table) -> Ways:
+    # It advises against the second way, which is sometimes the faster.
+    warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+    connection = duckdb.connect()
+    connection.from_arrow(table).create("t")
+    return lambda query: [
+        lambda: connection.sql(query.sql).to_arrow_table(),
+        lambda: connection.execute(query.sql).to_arrow_table(),
+    ]
+
+
+def seconds(answer: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    result = answer()
+    elapsed = time.perf_counter() - start
+    del result  # Freeing it is not part of the time.
+    return elapsed
+
+
+def best_seconds(ways: list[Callable[[], object]]) -> float:
+    first, fastest = min(((seconds(way), way) for way in ways), key=lambda tried: tried[0])
+    return min(first, *(seconds(fastest) for _ in range(RUNS - 1)))
+
+
+def main() -> None:
+    engine, path = sys.argv[1:]
+    load = {"polars": load_polars, "duckdb": load_duckdb}[engine]
+    ways = load(pa.ipc.open_file(pa.memory_map(path)).read_all())
+    for line in sys.stdin:
+        sql, columns, keys, shape = line.rstrip("\n").split("\t")
+        query = Query(sql, columns.split(","), keys.split(","), shape)
+        print(best_seconds(ways(query)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
