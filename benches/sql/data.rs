@@ -34,7 +34,7 @@ pub enum Table {
 impl Table {
     /// Makes the table at `scale` times its size.
     pub fn generate(self, scale: f64) -> Vec<RecordBatch> {
-        let scaled = |rows: usize| (rows as f64 * scale) as usize;
+        let scaled = |rows: usize| (rows as f64 * scale).ceil() as usize;
         match self {
             Self::Integers(rows) => numbered(scaled(rows), |rng, rows| {
                 Arc::new(Int64Array::from_iter_values(rows.map(|_| rng.random())))
@@ -95,7 +95,7 @@ fn groups(rows: usize) -> Vec<RecordBatch> {
         let g =
             Int32Array::from_iter_values(rows.clone().map(|_| rng.random_range(groups.clone())));
         let k = Float64Array::from_iter_values(rows.map(|_| rng.random()));
-        [("g", Arc::new(g)), ("k", Arc::new(k))]
+        [("g", Arc::new(g) as ArrayRef), ("k", Arc::new(k))]
     })
 }
 

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{Int32Type, UInt64Type};
+use arrow::datatypes::{Float64Type, Int32Type, UInt64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use rayon::prelude::*;
 
@@ -29,7 +29,7 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
     );
     let ordered = |pair: &[RecordBatch]| last_key(&pair[0]) <= key_at(&pair[1], 0);
     assert!(
-        output.par_windows(2).all(ordered),
+        case.shape == Shape::Window || output.par_windows(2).all(ordered),
         "batches are out of order"
     );
 
@@ -63,15 +63,21 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
     assert_eq!(checksum(&output), checksum(input), "the rows differ");
 }
 
+/// Each group's rows must count up from 1 as their keys rise.
 fn verify_row_numbers(output: &[RecordBatch]) {
-    let (mut group, mut expected) = (None, 0);
+    let mut latest = Vec::new();
     for batch in output {
-        let groups = batch.column(0).as_primitive::<Int32Type>();
-        let numbers = batch.column(2).as_primitive::<UInt64Type>();
-        for (next, &number) in groups.iter().zip(numbers.values()) {
-            expected = if next == group { expected + 1 } else { 1 };
-            group = next;
-            assert_eq!(number, expected);
+        let groups = batch.column(0).as_primitive::<Int32Type>().values();
+        let keys = batch.column(1).as_primitive::<Float64Type>().values();
+        let numbers = batch.column(2).as_primitive::<UInt64Type>().values();
+        for ((&group, &key), &number) in groups.iter().zip(keys).zip(numbers) {
+            latest.resize(latest.len().max(group as usize + 1), (f64::MIN, 0));
+            let (last_key, last_number) =
+                std::mem::replace(&mut latest[group as usize], (key, number));
+            assert!(
+                last_key <= key && last_number + 1 == number,
+                "a row number is wrong"
+            );
         }
     }
 }
