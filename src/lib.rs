@@ -10,6 +10,8 @@ mod keys;
 #[cfg(feature = "datafusion")]
 mod plan;
 pub mod primitives;
+#[cfg(feature = "datafusion")]
+pub mod table;
 
 pub use error::{Error, Result};
 #[cfg(feature = "parquet")]

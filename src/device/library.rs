@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
+use parking_lot::Mutex;
 
 use super::Vendor;
 use crate::{Error, Result};
@@ -76,7 +77,16 @@ pub(super) fn open(
     Err(Error::Unavailable(format!("{fault}: {remedy}")))
 }
 
-/// The folder that the user names, then the loader's own path, then the usual place.
+static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Also looks in `folder`, such as a package manager's, for a library that the system lacks.
+///
+/// It must come before the first use of a card.
+pub fn add_library_folder(folder: PathBuf) {
+    ADDED_FOLDERS.lock().push(folder);
+}
+
+/// The folder that the user names, the loader's own path, the usual place, then added folders.
 fn search_path(vendor: Vendor) -> Vec<PathBuf> {
     let (variable, usual) = match vendor {
         Vendor::Hip => ("ROCM_PATH", "/opt/rocm"),
@@ -88,6 +98,7 @@ fn search_path(vendor: Vendor) -> Vec<PathBuf> {
     named
         .chain([PathBuf::new()])
         .chain(under(usual.as_ref()))
+        .chain(ADDED_FOLDERS.lock().clone())
         .collect()
 }
 

@@ -37,6 +37,7 @@ pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;
 pub(crate) use exit::check_process;
 pub use exit::guard_exit;
+pub use library::add_library_folder;
 pub use meter::MemoryMeter;
 pub use module::{Grid, Kernel, KernelArg, Module};
 pub use program::Program;

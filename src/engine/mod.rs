@@ -34,6 +34,8 @@ mod sorter;
 mod spec;
 mod upload;
 
+#[cfg(feature = "datafusion")]
+pub(crate) use download::HostTable;
 pub use gpu::{Gpu, GpuState};
 pub use host::{Host, HostResult, SpillFile, SpillWriter, UnlimitedHost};
 pub use input::SortInput;

@@ -14,6 +14,7 @@ mod report;
 mod rule;
 mod session;
 mod settings;
+mod side;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub use report::SortReport;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;
 pub use settings::{GpuSortOptions, Mode};
+pub(crate) use side::{Side, small_limit};
 
 type Plan = Arc<dyn ExecutionPlan>;
 

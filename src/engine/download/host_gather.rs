@@ -12,14 +12,14 @@ use super::dictionary::{gather_holding_dictionary, holds_dictionary};
 use crate::engine::host::HostRows;
 
 /// A run's input batches, in the order of its row numbers.
-pub(super) struct HostTable {
+pub(crate) struct HostTable {
     batches: Vec<RecordBatch>,
     starts: Vec<u32>,
     row_bytes: usize,
 }
 
 impl HostTable {
-    pub fn new<'a>(chunks: impl Iterator<Item = &'a HostRows>) -> Self {
+    pub(super) fn new<'a>(chunks: impl Iterator<Item = &'a HostRows>) -> Self {
         let (mut batches, mut starts, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
         for chunk in chunks {
             bytes += chunk.bytes;
@@ -34,6 +34,11 @@ impl HostTable {
             starts,
             row_bytes: bytes / rows.max(1),
         }
+    }
+
+    #[cfg(feature = "datafusion")]
+    pub fn of(batches: &[RecordBatch]) -> Self {
+        Self::new([&HostRows::unreserved(batches.to_vec(), 0)].into_iter())
     }
 
     /// The size of an average row, or 0 if no column is gathered here.

@@ -10,6 +10,8 @@ mod slab;
 mod stream;
 mod task;
 
+#[cfg(feature = "datafusion")]
+pub(crate) use host_gather::HostTable;
 pub(super) use host_gather::compact_views;
 pub(super) use output::{Shape, SortedRun};
 pub(super) use stream::Download;

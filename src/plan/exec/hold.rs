@@ -10,15 +10,8 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::host::Shares;
-use crate::engine::{Gpu, GpuState, used_bytes};
-use crate::plan::GpuSortOptions;
-
-#[derive(Clone)]
-pub enum Side {
-    Gpu,
-    /// With the reason.
-    Cpu(String),
-}
+use crate::engine::used_bytes;
+use crate::plan::{GpuSortOptions, Side};
 
 /// Reads from every feed until the side is decided, and puts back all that it read.
 pub async fn choose_side(
@@ -34,7 +27,8 @@ pub async fn choose_side(
     });
     let feeds = on_own_tasks(feeds, |feed| hold.clone().read(feed)).await?;
     let side = hold.decided.cause().cloned();
-    Ok((feeds, side.unwrap_or_else(|| hold.side_at_end())))
+    let at_end = || Side::of_all(options, hold.rows.load(Ordering::Relaxed));
+    Ok((feeds, side.unwrap_or_else(at_end)))
 }
 
 struct Hold {
@@ -64,27 +58,6 @@ impl Hold {
     fn side_after(&self, batch: &RecordBatch) -> Option<Side> {
         let rows = self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed) + batch.num_rows();
         let full = !self.reservation.try_grow(used_bytes(batch));
-        if rows < self.options.min_rows_warm() {
-            return full.then(|| Side::Cpu("the memory pool is full".into()));
-        }
-        match Gpu::state(&self.options.device) {
-            GpuState::Cold if rows < self.options.min_rows_cold() && !full => {
-                Gpu::warm_up(&self.options.device);
-                None
-            }
-            // If the device turns out to be unavailable, opening it says why.
-            _ => Some(Side::Gpu),
-        }
-    }
-
-    fn side_at_end(&self) -> Side {
-        let min_rows = self.options.min_rows_warm();
-        if self.rows.load(Ordering::Relaxed) < min_rows {
-            return Side::Cpu(format!("fewer than {min_rows} rows"));
-        }
-        match Gpu::state(&self.options.device) {
-            GpuState::Cold => Side::Cpu("the device is still starting".into()),
-            _ => Side::Gpu,
-        }
+        Side::of_first(&self.options, rows, full)
     }
 }

@@ -13,13 +13,14 @@ use tokio::runtime::Handle;
 
 use super::deal::Dealer;
 use super::feed::{Feed, Stop, on_own_tasks};
-use super::hold::{Side, choose_side};
+use super::hold::choose_side;
 use super::host::{SessionHost, Shares};
 use super::{Batches, Task, link, replay};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::job::Kind;
-use crate::plan::{Mode, Plan};
+use crate::plan::rule::estimated_bytes;
+use crate::plan::{Mode, Plan, Side};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -118,11 +119,7 @@ impl Run {
         if options.mode == Mode::Require {
             return Ok(Side::Gpu);
         }
-        let limited = matches!(
-            self.context.memory_pool().memory_limit(),
-            MemoryLimit::Finite(_)
-        );
-        if self.task.job.kind == Kind::Merge && limited {
+        if self.task.job.kind == Kind::Merge && !self.pool_has_ample_room() {
             return Ok(Side::Cpu(
                 "memory is limited, and a merge needs little".into(),
             ));
@@ -132,6 +129,14 @@ impl Run {
         (self.feeds, side) =
             choose_side(std::mem::take(&mut self.feeds), options, reservation).await?;
         Ok(side)
+    }
+
+    /// Whether the input is expected to take at most half of the memory pool.
+    fn pool_has_ample_room(&self) -> bool {
+        let MemoryLimit::Finite(limit) = self.context.memory_pool().memory_limit() else {
+            return true;
+        };
+        estimated_bytes(self.task.job.stock.input()).is_some_and(|bytes| bytes <= limit / 2)
     }
 
     fn sorter(&self, gpu: &Gpu) -> crate::Result<Sorter> {

@@ -19,6 +19,7 @@ use super::job::Job;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
 use above::Above;
 use verdict::Verdict;
+pub(super) use verdict::estimated_bytes;
 
 /// Replaces DataFusion's sorts with [`GpuSortExec`].
 ///
@@ -26,6 +27,20 @@ use verdict::Verdict;
 /// [`with_gpu_sort`](super::GpuSortExt::with_gpu_sort) puts it.
 #[derive(Debug)]
 pub struct GpuSortRule;
+
+impl GpuSortRule {
+    /// Replaces each sort and each merge by itself, and moves nothing.
+    ///
+    /// This is for a part of a plan that was made elsewhere. The operators that have metrics keep
+    /// their number and their order, and every row stays in its partition.
+    pub fn one_for_one(plan: &Plan, options: &GpuSortOptions) -> Result<Plan> {
+        let single: Finder = |plan, _| sort::each_partition(plan).or_else(|| merge::find(plan));
+        match options.mode {
+            Mode::Off => Ok(plan.clone()),
+            _ => rewrite(plan, &Above::default(), options, single),
+        }
+    }
+}
 
 impl PhysicalOptimizerRule for GpuSortRule {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
@@ -40,7 +55,7 @@ impl PhysicalOptimizerRule for GpuSortRule {
                 None => Transformed::no(node),
             })
         })?;
-        rewrite(&plan.data, &Above::default(), &options)
+        rewrite(&plan.data, &Above::default(), &options, find_job)
     }
 
     fn name(&self) -> &str {
@@ -52,14 +67,16 @@ impl PhysicalOptimizerRule for GpuSortRule {
     }
 }
 
-fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions) -> Result<Plan> {
+type Finder = fn(&Plan, &Above) -> Option<Job>;
+
+fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -> Result<Plan> {
     if plan.is::<GpuSortExec>() || plan.is::<CpuFallbackExec>() {
         return Ok(plan.clone());
     }
-    let Some(mut job) = find_job(plan, above) else {
+    let Some(mut job) = find(plan, above) else {
         let children = plan.children().into_iter().enumerate();
         let children = children
-            .map(|(index, child)| rewrite(child, &above.for_child(plan, index), options))
+            .map(|(index, child)| rewrite(child, &above.for_child(plan, index), options, find))
             .collect::<Result<_>>()?;
         return replace_children_if_necessary(plan.clone(), children);
     };
@@ -69,7 +86,7 @@ fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions) -> Result<Plan>
     let above_input = operators.fold(above.clone(), |above, node| above.for_child(node, 0));
     job.stock = job
         .stock
-        .over(rewrite(job.stock.input(), &above_input, options)?)?;
+        .over(rewrite(job.stock.input(), &above_input, options, find)?)?;
     match verdict {
         Verdict::Gpu => Ok(Arc::new(GpuSortExec::try_new(job, options.clone())?)),
         Verdict::Unable(reason) if options.mode == Mode::Require => {

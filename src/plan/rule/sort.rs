@@ -26,7 +26,8 @@ pub fn find_whole_rows(plan: &Plan) -> Option<Job> {
     }
 }
 
-fn each_partition(plan: &Plan) -> Option<Job> {
+/// A sort by itself.
+pub fn each_partition(plan: &Plan) -> Option<Job> {
     let (ordering, input) = match plan.downcast_ref::<SortExec>() {
         Some(sort) => (sort.expr(), sort.input()),
         None => plan

@@ -14,10 +14,8 @@ use super::above::Above;
 use super::merge::has_every_order_of;
 use crate::engine::{Gpu, GpuState};
 use crate::plan::job::{Job, Kind};
-use crate::plan::{GpuSortOptions, Mode, Plan};
+use crate::plan::{GpuSortOptions, Mode, Plan, small_limit};
 
-/// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
-const SMALL_LIMIT: usize = 10_000;
 /// The most that the GPU holds of an input that DataFusion would stream through.
 const MAX_STREAMED_BYTES: usize = 4 << 30;
 /// The size taken for a value where statistics give only a number of rows.
@@ -85,8 +83,8 @@ fn keeps_orders(merge: &Job) -> bool {
 }
 
 fn cheaper_on_cpu(job: &Job) -> Option<String> {
-    if let Some(fetch) = job.fetch.filter(|&fetch| fetch <= SMALL_LIMIT) {
-        return Some(format!("TopK is faster for a LIMIT of {fetch}"));
+    if let Some(reason) = small_limit(job.fetch) {
+        return Some(reason);
     }
     if job.stock.top().is::<PartitionedTopKExec>() {
         return Some("enable_window_topn asks for DataFusion's TopK".into());
@@ -101,7 +99,7 @@ fn cheaper_on_cpu(job: &Job) -> Option<String> {
     })
 }
 
-fn estimated_bytes(plan: &Plan) -> Option<usize> {
+pub fn estimated_bytes(plan: &Plan) -> Option<usize> {
     let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new());
     let statistics = statistics.ok()?;
     statistics.total_byte_size.get_value().copied().or_else(|| {

@@ -1,0 +1,196 @@
+//! Sorts a table with DataFusion's operators.
+//!
+//! They see only the keys and each row's index, which is the last key and so breaks ties. The rows
+//! are then gathered by those indices.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, SchemaRef, UInt64Type};
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::utils::get_available_parallelism;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::prelude::SessionConfig;
+use futures::{TryStreamExt, stream};
+
+use super::data::{Numbered, in_parallel, indexed_schema};
+use super::{Output, Table, TableSort};
+use crate::engine::{HostTable, SortKey};
+
+const SLICE_ROWS: usize = 8192;
+
+pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Result<Table> {
+    if matches!(output, Output::Rows) && u32::try_from(table.num_rows()).is_err() {
+        return Err(exec_datafusion_err!(
+            "the CPU sorts fewer than 2^32 rows of a table"
+        ));
+    }
+    let indices = match sort.limit {
+        Some(0) => vec![],
+        _ => sorted_indices(sort, table, sort.batch_rows(table, output)).await?,
+    };
+    match output {
+        Output::Indices => Ok(Table::new(indexed_schema([]), indices)),
+        Output::Rows => gather(table, indices).await,
+    }
+}
+
+async fn sorted_indices(
+    sort: &TableSort,
+    table: &Table,
+    batch_rows: usize,
+) -> Result<Vec<RecordBatch>> {
+    let keys = sort.keys.iter().map(|key| Key::new(*key, table));
+    let keys: Arc<[Key]> = keys.collect::<Result<_>>()?;
+    let schema = indexed_schema(keys.iter().map(|key| key.data_type.clone()));
+    let by = |at, options| {
+        PhysicalSortExpr::new(Arc::new(Column::new(schema.field(at).name(), at)), options)
+    };
+    let by_keys = keys.iter().zip(1..).map(|(key, at)| by(at, key.options));
+    let ordering = LexOrdering::new(by_keys.chain([by(0, SortOptions::default())]));
+    let ordering = ordering.expect("the index is a key");
+
+    let slices = table.numbered(SLICE_ROWS);
+    let each = slices.len().div_ceil(get_available_parallelism());
+    if each == 0 {
+        return Ok(vec![]);
+    }
+    let partitions = slices.chunks(each).map(|slices| {
+        Arc::new(Partition {
+            schema: schema.clone(),
+            keys: keys.clone(),
+            slices: slices.to_vec(),
+        }) as _
+    });
+    let input =
+        StreamingTableExec::try_new(schema.clone(), partitions.collect(), None, [], false, None)?;
+    let limit = sort.limit.filter(|&limit| limit < table.num_rows());
+    let sorts = SortExec::new(ordering.clone(), Arc::new(input))
+        .with_preserve_partitioning(true)
+        .with_fetch(limit);
+    let merge = SortPreservingMergeExec::new(ordering, Arc::new(sorts)).with_fetch(limit);
+
+    let config = SessionConfig::new().with_batch_size(batch_rows);
+    let context = Arc::new(TaskContext::default().with_session_config(config));
+    let sorted = execute_stream(Arc::new(merge), context)?;
+    let indices = sorted.and_then(|batch| async move { Ok(batch.project(&[0])?) });
+    indices.try_collect().await
+}
+
+async fn gather(table: &Table, indices: Vec<RecordBatch>) -> Result<Table> {
+    let (source, schema) = (HostTable::of(table.batches()), table.schema().clone());
+    let pieces = in_parallel(indices, move |indices| {
+        let indices = indices.column(0).as_primitive::<UInt64Type>().values();
+        let rows: Vec<_> = indices.iter().map(|&index| index as u32).collect();
+        gather_fitting(&source, &schema, &rows)
+    });
+    Ok(Table::new(
+        table.schema().clone(),
+        pieces.try_concat().await?,
+    ))
+}
+
+/// One batch, or several where its offsets or dictionary keys would overflow.
+fn gather_fitting(
+    source: &HostTable,
+    schema: &SchemaRef,
+    rows: &[u32],
+) -> crate::Result<Vec<RecordBatch>> {
+    let columns = (0..schema.fields().len()).map(|column| source.gather(column, rows));
+    match columns.collect() {
+        Ok(columns) => Ok(vec![RecordBatch::try_new(schema.clone(), columns)?]),
+        Err(error) if rows.len() <= 1 => Err(error.into()),
+        Err(_) => {
+            let (front, back) = rows.split_at(rows.len() / 2);
+            let halves = [
+                gather_fitting(source, schema, front)?,
+                gather_fitting(source, schema, back)?,
+            ];
+            Ok(halves.concat())
+        }
+    }
+}
+
+/// A key as DataFusion is given it.
+///
+/// All but integers go in Arrow's row format. TopK orders floats and lists differently from the
+/// full sort, and a merge can overflow dictionary keys and 32-bit offsets.
+#[derive(Debug)]
+struct Key {
+    column: usize,
+    encoder: Option<RowConverter>,
+    data_type: DataType,
+    options: SortOptions,
+}
+
+impl Key {
+    fn new(SortKey { column, options }: SortKey, table: &Table) -> Result<Self> {
+        let field = table.schema().field(column);
+        let data_type = field.data_type().clone();
+        if data_type.is_primitive() && !data_type.is_floating() {
+            return Ok(Self {
+                column,
+                encoder: None,
+                data_type,
+                options,
+            });
+        }
+        let encoder = RowConverter::new(vec![SortField::new_with_options(data_type, options)])
+            .map_err(|error| {
+                DataFusionError::from(error).context(format!("column '{}'", field.name()))
+            })?;
+        Ok(Self {
+            column,
+            encoder: Some(encoder),
+            data_type: DataType::LargeBinary,
+            options: SortOptions::default(),
+        })
+    }
+
+    fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        let values = rows.column(self.column).clone();
+        let Some(encoder) = &self.encoder else {
+            return Ok(values);
+        };
+        let encoded = encoder.convert_columns(&[values])?;
+        Ok(Arc::new(LargeBinaryArray::from_iter_values(&encoded)))
+    }
+}
+
+#[derive(Debug)]
+struct Partition {
+    schema: SchemaRef,
+    keys: Arc<[Key]>,
+    slices: Vec<Numbered>,
+}
+
+impl PartitionStream for Partition {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (schema, keys) = (self.schema.clone(), self.keys.clone());
+        let batches = self.slices.clone().into_iter().map(move |slice| {
+            let keys = keys.iter().map(|key| key.values(&slice.rows));
+            let columns = [Ok(slice.indices())].into_iter().chain(keys);
+            Ok(RecordBatch::try_new(
+                schema.clone(),
+                columns.collect::<Result<_>>()?,
+            )?)
+        });
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            stream::iter(batches),
+        ))
+    }
+}

@@ -1,0 +1,62 @@
+//! Sorts a table on the GPU. It goes in as one input, which keeps ties in order.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::data::{in_parallel, indexed_schema};
+use super::{Output, Table, TableSort};
+use crate::Result;
+use crate::engine::{Gpu, SortKey, SortSpec, Sorter, UnlimitedHost};
+
+/// The rows that one task numbers.
+const SLICE_ROWS: usize = 1 << 16;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Result<Table> {
+    let gpu = Gpu::open(&sort.options.device).await?;
+    let (mut spec, mut batches) = match output {
+        Output::Rows => whole_rows(sort, table),
+        Output::Indices => indices_and_keys(sort, table),
+    };
+    spec.limit = sort.limit;
+    spec.batch_size = sort.batch_rows(table, output);
+    spec.device_memory_limit = sort.options.device_memory_limit;
+    let schema = spec.output_schema();
+
+    let sorter = Sorter::new(&gpu, spec, Arc::new(UnlimitedHost))?;
+    let mut input = sorter.input();
+    while let Some(batch) = batches.try_next().await? {
+        input.push(batch).await?;
+    }
+    input.finish().await?;
+    let sorted = sorter.finish().await?.try_collect().await?;
+    Ok(Table::new(schema, sorted))
+}
+
+fn whole_rows(sort: &TableSort, table: &Table) -> (SortSpec, Batches) {
+    // In slices, since a limit prunes only those that follow its first threshold.
+    let slices: Vec<_> = table.slices(SLICE_ROWS).map(Ok).collect();
+    let spec = SortSpec::new(table.schema().clone(), sort.keys.clone());
+    (spec, stream::iter(slices).boxed())
+}
+
+fn indices_and_keys(sort: &TableSort, table: &Table) -> (SortSpec, Batches) {
+    let columns = sort.key_columns();
+    let type_of = |&column: &usize| table.schema().field(column).data_type().clone();
+    let schema = indexed_schema(columns.iter().map(type_of));
+    let keys = sort.keys.iter().zip(1..);
+    let keys = keys.map(|(key, column)| SortKey { column, ..*key });
+    let mut spec = SortSpec::new(schema.clone(), keys.collect());
+    spec.output_columns = 1;
+
+    let batches = in_parallel(table.numbered(SLICE_ROWS), move |slice| {
+        let keys = columns.iter().map(|&key| slice.rows.column(key).clone());
+        let columns = [slice.indices()].into_iter().chain(keys).collect();
+        Ok(RecordBatch::try_new(schema.clone(), columns)?)
+    });
+    (spec, batches)
+}

@@ -1,0 +1,154 @@
+//! Sorts Arrow batches that are in memory, with no SQL. Rows that tie keep their order.
+//!
+//! The sort goes to the GPU or stays on the CPU as a query's would. It needs a Tokio runtime, and
+//! dropping its future cancels it.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use arrow::array::{Int32Array, RecordBatch};
+//! use datafusion_gpu_sort::engine::SortKey;
+//! use datafusion_gpu_sort::table::{Table, TableSort};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! let batch = RecordBatch::try_from_iter([("k", Arc::new(Int32Array::from(vec![3, 1, 2])) as _)])?;
+//! let table = Table::try_new(batch.schema(), vec![batch])?;
+//! let sort = TableSort::by(vec![SortKey { column: 0, options: Default::default() }]);
+//! let sorted = sort.rows(&table).await?;
+//! assert_eq!(sorted.table.batches()[0].column(0).as_ref(), &Int32Array::from(vec![1, 2, 3]));
+//! # Ok(()) }
+//! ```
+
+mod cpu;
+mod data;
+mod gpu;
+
+use datafusion::common::{DataFusionError, Result, plan_err};
+
+pub use self::data::Table;
+use crate::engine::{SortKey, SortSpec};
+use crate::plan::{Side, small_limit};
+use crate::{Error, GpuSortOptions, Mode};
+
+/// How to sort a [`Table`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TableSort {
+    /// The keys, most significant first.
+    pub keys: Vec<SortKey>,
+    /// Only this many rows come out.
+    pub limit: Option<usize>,
+    /// The mode and the cards.
+    pub options: GpuSortOptions,
+}
+
+/// The result of a [`TableSort`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Sorted {
+    /// The rows or their indices, in batches of a few megabytes.
+    pub table: Table,
+    /// Why the CPU did the sort, or `None` if the GPU did.
+    pub fallback_reason: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Output {
+    Rows,
+    Indices,
+}
+
+impl TableSort {
+    /// A sort of all rows, with the default settings.
+    pub fn by(keys: Vec<SortKey>) -> Self {
+        Self {
+            keys,
+            limit: None,
+            options: GpuSortOptions::default(),
+        }
+    }
+
+    /// The rows of `table`, in order.
+    pub async fn rows(&self, table: &Table) -> Result<Sorted> {
+        self.run(table, Output::Rows).await
+    }
+
+    /// Where each of those rows is in `table`, as the `UInt64` column `index`.
+    pub async fn indices(&self, table: &Table) -> Result<Sorted> {
+        self.run(table, Output::Indices).await
+    }
+
+    async fn run(&self, table: &Table, output: Output) -> Result<Sorted> {
+        self.check(table)?;
+        let reason = match self.side(table) {
+            Side::Cpu(reason) => reason,
+            Side::Gpu => match self.on_gpu(table, output).await {
+                Ok(table) => {
+                    return Ok(Sorted {
+                        table,
+                        fallback_reason: None,
+                    });
+                }
+                Err(error) if self.options.mode == Mode::Require => {
+                    return Err(DataFusionError::from(error).context("the mode is 'require'"));
+                }
+                Err(error) => {
+                    log::warn!("sorting on the CPU: {error}");
+                    error.to_string()
+                }
+            },
+        };
+        Ok(Sorted {
+            table: cpu::sort(self, table, output).await?,
+            fallback_reason: Some(reason),
+        })
+    }
+
+    fn check(&self, table: &Table) -> Result<()> {
+        let columns = table.schema().fields().len();
+        match self.keys.iter().map(|key| key.column).max() {
+            None => plan_err!("a sort needs a key"),
+            Some(column) if column >= columns => plan_err!("there is no column {column}"),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn side(&self, table: &Table) -> Side {
+        match (self.options.mode, small_limit(self.limit)) {
+            (Mode::Off, _) => Side::Cpu("the mode is 'off'".into()),
+            (Mode::Require, _) => Side::Gpu,
+            (Mode::Auto, Some(reason)) => Side::Cpu(reason),
+            (Mode::Auto, None) => Side::of_all(&self.options, table.num_rows()),
+        }
+    }
+
+    async fn on_gpu(&self, table: &Table, output: Output) -> crate::Result<Table> {
+        for key in &self.keys {
+            let name = table.schema().field(key.column).name();
+            SortSpec::new(table.schema().clone(), vec![*key])
+                .check()
+                .map_err(|error| Error::Unsupported(format!("column '{name}': {error}")))?;
+        }
+        gpu::sort(self, table, output).await
+    }
+
+    /// The keys' columns, in the order of the keys.
+    fn key_columns(&self) -> Vec<usize> {
+        self.keys.iter().map(|key| key.column).collect()
+    }
+
+    /// Batches are large, because a consumer pays for each one on a single thread. They are still
+    /// enough to give every thread some.
+    fn batch_rows(&self, table: &Table, output: Output) -> usize {
+        const FEWEST_BATCHES: usize = 64;
+        let row_bytes = match output {
+            Output::Rows => table.row_bytes(),
+            Output::Indices => size_of::<u64>(),
+        };
+        let rows = table.num_rows().min(self.limit.unwrap_or(usize::MAX));
+        let most =
+            (crate::device::SLOT_BYTES / row_bytes).min(rows.div_ceil(FEWEST_BATCHES).max(8192));
+        1 << most.max(1).ilog2()
+    }
+}
