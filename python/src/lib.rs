@@ -1,0 +1,30 @@
+//! The native half of the Python package. `_native.pyi` has its types.
+
+mod error;
+mod runtime;
+mod session;
+mod sort;
+mod table;
+
+use std::path::PathBuf;
+
+use datafusion_gpu_sort::device;
+use pyo3::prelude::*;
+
+/// Also looks for the vendors' libraries in `folder`.
+#[pyfunction]
+fn add_library_folder(folder: PathBuf) {
+    device::add_library_folder(folder);
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    device::guard_exit();
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<table::Indices>()?;
+    module.add_class::<table::Table>()?;
+    module.add_function(wrap_pyfunction!(add_library_folder, module)?)?;
+    module.add_function(wrap_pyfunction!(sort::sort, module)?)?;
+    module.add_function(wrap_pyfunction!(sort::sort_indices, module)?)
+}

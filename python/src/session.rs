@@ -1,0 +1,68 @@
+//! SQL over Python's data and over files.
+
+use std::sync::Arc;
+
+use datafusion::datasource::MemTable;
+use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
+use datafusion::physical_plan::collect;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_gpu_sort::{GpuSortExt, SortReport, table};
+use pyo3::prelude::*;
+
+use crate::runtime::wait;
+use crate::table::{Input, Table};
+
+#[pyclass(frozen, module = "datafusion_gpu_sort._native")]
+pub struct Session(SessionContext);
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(py: Python<'_>, settings: Vec<(String, String)>) -> PyResult<Self> {
+        wait(py, async move {
+            let config = SessionConfig::new().with_information_schema(true);
+            let ctx = SessionContext::new_with_config(config)
+                .with_gpu_sort()
+                .enable_url_table();
+            for (variable, value) in settings {
+                let set = Statement::SetVariable(SetVariable { variable, value });
+                ctx.execute_logical_plan(LogicalPlan::Statement(set))
+                    .await?;
+            }
+            Ok(Self(ctx))
+        })
+    }
+
+    fn register(&self, name: String, data: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (ctx, table) = (self.0.clone(), Input::open(data)?.read(data.py())?);
+        wait(data.py(), async move {
+            // Slices, so that one large batch is still read on every thread.
+            let config = ctx.copied_config();
+            let slices: Vec<_> = table.slices(config.batch_size()).collect();
+            let each = slices.len().div_ceil(config.target_partitions());
+            let partitions = match each {
+                0 => vec![vec![]],
+                _ => slices.chunks(each).map(<[_]>::to_vec).collect(),
+            };
+            let provider = MemTable::try_new(table.schema().clone(), partitions)?;
+            ctx.deregister_table(&name)?;
+            ctx.register_table(&name, Arc::new(provider)).map(drop)
+        })
+    }
+
+    fn sql(&self, py: Python<'_>, query: String) -> PyResult<Table> {
+        let ctx = self.0.clone();
+        wait(py, async move {
+            let frame = ctx.sql(&query).await?;
+            let context = Arc::new(frame.task_ctx());
+            let plan = frame.create_physical_plan().await?;
+            let batches = collect(plan.clone(), context).await?;
+            let report = SortReport::of(plan.as_ref());
+            Ok(Table {
+                rows: table::Table::try_new(plan.schema(), batches)?,
+                gpu_rows: report.total("gpu_rows"),
+                fallback_reasons: report.fallback_reasons,
+            })
+        })
+    }
+}
