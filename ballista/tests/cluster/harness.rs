@@ -198,13 +198,19 @@ impl Cluster {
         assert!(found.columns() == expected.columns(), "{query}");
     }
 
-    /// The `gpu_rows` that `EXPLAIN ANALYZE` shows for all operators of one kind.
-    pub async fn gpu_rows<const N: usize>(&self, query: &str, operators: [&str; N]) -> [usize; N] {
+    /// The text of `EXPLAIN ANALYZE`.
+    pub async fn analyze(&self, query: &str) -> String {
         let plan = answer(&self.client, &format!("EXPLAIN ANALYZE {query}"))
             .await
             .unwrap();
         let plan = plan.column(1).as_string::<i32>().value(0);
         println!("{plan}");
+        plan.into()
+    }
+
+    /// The `gpu_rows` that `EXPLAIN ANALYZE` shows for all operators of one kind.
+    pub async fn gpu_rows<const N: usize>(&self, query: &str, operators: [&str; N]) -> [usize; N] {
+        let plan = self.analyze(query).await;
         operators.map(|operator| {
             let lines = plan.lines().filter(|line| line.contains(operator));
             lines

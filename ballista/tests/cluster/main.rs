@@ -44,6 +44,20 @@ async fn sorts_and_the_final_merge_run_on_the_gpu() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "starts a cluster"]
+async fn a_parallel_window_still_routes_its_rows() {
+    let cluster = Cluster::start(2, &["--set", "gpu_sort.mode=require"]).await;
+    let set = "SET ballista.planner.parallel_window.enabled = true";
+    cluster.client.sql(set).await.unwrap();
+    let query = "SELECT id, sum(id) OVER (ORDER BY g \
+                 RANGE BETWEEN 3 PRECEDING AND CURRENT ROW) FROM t ORDER BY s";
+    cluster.assert_matches_stock(query).await;
+    assert!(cluster.analyze(query).await.contains("RuntimeStatsExec"));
+    // The window's own sort is left alone, and that of the ORDER BY is not.
+    assert_eq!(cluster.gpu_rows(query, [SORT]).await, [ROWS]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "starts a cluster"]
 async fn executors_with_and_without_a_card_mix() {
     let cluster = Cluster::start(1, &["--set", "gpu_sort.mode=require"]).await;
     let _without_card = cluster.join("gpu_sort.device=hip:99");
