@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array};
+use arrow::array::{ArrayRef, Float64Array, Int32Array};
 use arrow::datatypes::DataType;
 use datafusion::functions_window::rank::percent_rank_udwf;
 use datafusion::logical_expr::WindowUDF;
@@ -198,6 +198,26 @@ async fn an_order_by_above_shares_the_sort() {
     session
         .agree(&format!("{NUMBERED} ORDER BY g, n LIMIT 100"))
         .await;
+}
+
+#[tokio::test]
+async fn a_merge_on_fewer_keys_keeps_the_order_of_the_window() {
+    // DataFusion drops the outer sort, since each group reaches the merge in one partition.
+    let session = sixteen_partitions().set("datafusion.execution.batch_size", 10);
+    for outer in ["g, k, id", "g, n"] {
+        let inner = format!("SELECT * FROM ({NUMBERED}) ORDER BY g LIMIT 3000");
+        session
+            .agree(&format!("SELECT * FROM ({inner}) ORDER BY {outer}"))
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn a_volatile_group_comes_out_once() {
+    let sql = "SELECT CAST(floor(random() * 40) AS INT), first_value(id ORDER BY id) FROM t
+        GROUP BY 1 ORDER BY 1";
+    let groups = sixteen_partitions().run(sql).await.column(0);
+    assert_eq!(groups.as_ref(), &Int32Array::from_iter_values(0..40));
 }
 
 #[tokio::test]

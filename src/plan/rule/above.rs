@@ -11,6 +11,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::InterleaveExec;
 
+use super::merge::has_further_orders;
 use crate::plan::Plan;
 use crate::plan::job::{column_index, is_exchange};
 
@@ -32,7 +33,9 @@ impl Above {
             .child_distribution(child)
         {
             Some(Distribution::UnspecifiedDistribution | Distribution::SinglePartition) => {
-                node.is::<InterleaveExec>() || (self.needs_partitioning && !is_exchange(node))
+                node.is::<InterleaveExec>()
+                    || has_further_orders(node)
+                    || (self.needs_partitioning && !is_exchange(node))
             }
             _ => true,
         };

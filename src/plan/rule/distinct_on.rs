@@ -5,6 +5,7 @@
 use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
@@ -24,6 +25,8 @@ pub fn find(plan: &Plan, above: &Above) -> Option<Job> {
     let properties = input.equivalence_properties();
     if !aggregate.group_expr().is_single()
         || groups.is_empty()
+        // A group is both a key and an output, and a volatile one would differ between the two.
+        || groups.iter().any(is_volatile)
         || aggregate.limit_options().is_some()
         || *aggregate.input_order_mode() != InputOrderMode::Linear
         || input.output_ordering().is_some()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -108,8 +109,20 @@ fn raise_sorts(merge: &SortPreservingMergeExec) -> Option<Plan> {
     )))
 }
 
+/// Whether `plan` is a merge that is taken to be in an order which its keys alone do not give.
+///
+/// DataFusion credits a merge with every order of its input. That holds as long as rows that tie
+/// on the merge's keys share a partition.
+pub fn has_further_orders(plan: &Plan) -> bool {
+    as_merge(plan).is_some_and(|merge| {
+        let unordered = Arc::new(CoalescePartitionsExec::new(merge.input().clone()));
+        let sorted: Plan = Arc::new(SortExec::new(merge.expr().clone(), unordered));
+        !has_every_order_of(plan, &sorted)
+    })
+}
+
 /// Whether `new` is sorted in each way that an ancestor may expect of `old`.
-pub fn has_every_order_of(old: &Plan, new: &Plan) -> bool {
+fn has_every_order_of(old: &Plan, new: &Plan) -> bool {
     let mut orderings = old.equivalence_properties().oeq_class().iter();
     orderings.all(|ordering| {
         let satisfied = new

@@ -1,17 +1,13 @@
 //! Decides what the plan alone can tell about a job. Its size is judged as the rows arrive.
 
-use std::sync::Arc;
-
 use datafusion::error::DataFusionError;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, StatisticsArgs, StatisticsContext};
 
 use super::above::Above;
-use super::merge::has_every_order_of;
+use super::merge::has_further_orders;
 use crate::engine::{Gpu, GpuState};
 use crate::plan::job::{Job, Kind};
 use crate::plan::{GpuSortOptions, Mode, Plan, small_limit};
@@ -64,7 +60,8 @@ fn needs_streaming(job: &Job, above: &Above) -> Option<&'static str> {
         return if job.fetch.is_some() || above.stops_early {
             Some("a LIMIT stops this merge early")
         } else {
-            (!keeps_orders(job)).then_some("this merge keeps more orders than its keys give")
+            has_further_orders(job.stock.top())
+                .then_some("this merge keeps more orders than its keys give")
         };
     }
     job.fetch?;
@@ -73,13 +70,6 @@ fn needs_streaming(job: &Job, above: &Above) -> Option<&'static str> {
         .extract_common_sort_prefix(job.ordering.clone())
         .ok()?;
     (!prefix.is_empty()).then_some("a LIMIT over input sorted on a prefix stops early")
-}
-
-/// Whether a sort on a merge's keys gives every order that the merge is known to have.
-fn keeps_orders(merge: &Job) -> bool {
-    let unordered = Arc::new(CoalescePartitionsExec::new(merge.stock.input().clone()));
-    let sorted: Plan = Arc::new(SortExec::new(merge.ordering.clone(), unordered));
-    has_every_order_of(merge.stock.top(), &sorted)
 }
 
 fn cheaper_on_cpu(job: &Job) -> Option<String> {

@@ -28,7 +28,12 @@ pub fn find(plan: &Plan, above: &Above) -> Option<Job> {
     let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else {
         return over_sort(plan, above);
     };
-    let job = over_sort(merge.input(), &above.for_child(plan, 0))?;
+    // One sort in place of the merge has all the orders of the window.
+    let above_window = Above {
+        needs_partitioning: false,
+        ..above.for_child(plan, 0)
+    };
+    let job = over_sort(merge.input(), &above_window)?;
     // Without the repartition, a replay could not bring the rows of a window together again.
     if merge.fetch().is_some() || !job.stock.mixes_partitions() {
         return None;
