@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, take};
-use arrow::datatypes::{DataType, Int16Type, Int32Type, Int64Type, RunEndIndexType};
+use arrow::datatypes::{DataType, FieldRef, Int16Type, Int32Type, Int64Type, RunEndIndexType};
 use arrow::row::{RowConverter, SortField};
 
 use crate::{Error, Result};
@@ -87,7 +87,7 @@ impl Flattening {
                 options,
             });
         }
-        if holds_union(value_type) {
+        if holds_type(value_type, |inner| matches!(inner, DataType::Union(..))) {
             return Err(Error::Unsupported(
                 "a Union key has no single order in DataFusion".into(),
             ));
@@ -130,22 +130,25 @@ impl Flattening {
     }
 }
 
-fn holds_union(data_type: &DataType) -> bool {
+/// Whether a type, or one at any depth inside it, is `wanted`.
+pub(crate) fn holds_type(data_type: &DataType, wanted: fn(&DataType) -> bool) -> bool {
     use DataType::{
         Dictionary, FixedSizeList, LargeList, LargeListView, List, ListView, Map, RunEndEncoded,
         Struct, Union,
     };
+    let holds = |field: &FieldRef| holds_type(field.data_type(), wanted);
     match data_type {
-        Union(..) => true,
-        Dictionary(_, values) => holds_union(values),
-        Struct(fields) => fields.iter().any(|field| holds_union(field.data_type())),
+        _ if wanted(data_type) => true,
+        Dictionary(_, values) => holds_type(values, wanted),
+        Struct(fields) => fields.iter().any(holds),
+        Union(fields, _) => fields.iter().any(|(_, field)| holds(field)),
         List(item)
         | LargeList(item)
         | ListView(item)
         | LargeListView(item)
         | FixedSizeList(item, _)
         | Map(item, _)
-        | RunEndEncoded(_, item) => holds_union(item.data_type()),
+        | RunEndEncoded(_, item) => holds(item),
         _ => false,
     }
 }

@@ -13,5 +13,5 @@ mod flat;
 mod packing;
 
 pub(crate) use field::{Field, Key};
-pub(crate) use flat::{FlatColumn, Flattening, Storage};
+pub(crate) use flat::{FlatColumn, Flattening, Storage, holds_type};
 pub(crate) use packing::{Extent, MeasuredKey, Packing, Word};

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, DictionaryArray, Float64Array, Int8Array, Int32Array, ListArray, StringArray,
+    ArrayRef, AsArray, DictionaryArray, Float64Array, Int8Array, Int32Array, ListArray, RunArray,
+    StringArray, StructArray, UnionArray, new_null_array,
 };
-use arrow::datatypes::{Float64Type, Int8Type, Int32Type, Int64Type};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Float64Type, Int8Type, Int32Type, Int64Type, UnionFields};
 
 use crate::harness::{Answer, Session, batch, numbers};
+use crate::oracle::{assert_equal, encode, whole_rows};
 
 fn integers(values: &[Option<i32>]) -> ArrayRef {
     Arc::new(Int32Array::from(values.to_vec()))
@@ -195,6 +199,58 @@ async fn batches_are_cut_so_that_dictionary_keys_fit() {
         let mut expected = [words(0), words(second)].concat();
         expected.sort();
         assert_eq!(Vec::from_iter(sorted), expected);
+    }
+}
+
+/// The words as a dictionary with 8-bit keys, inside each kind of array that can hold one.
+fn around_a_dictionary(words: &[String]) -> Vec<ArrayRef> {
+    let rows = words.len() as i32;
+    let words = words.iter().map(String::as_str);
+    let words: ArrayRef = Arc::new(words.collect::<DictionaryArray<Int8Type>>());
+    let item = Arc::new(Field::new_list_field(words.data_type().clone(), true));
+    let ones = OffsetBuffer::from_lengths(vec![1; words.len()]);
+    let list = ListArray::new(item.clone(), ones, words.clone(), None);
+    let union = |offsets| -> ArrayRef {
+        let fields = [item.clone(), Field::new("n", DataType::Null, true).into()];
+        let fields = UnionFields::try_new([3, 1], fields).unwrap();
+        let children = vec![words.clone(), new_null_array(&DataType::Null, words.len())];
+        let ids = vec![3; words.len()].into();
+        Arc::new(UnionArray::try_new(fields, ids, offsets, children).unwrap())
+    };
+    let mut arrays: Vec<ArrayRef> = vec![
+        Arc::new(StructArray::from(vec![(item.clone(), words.clone())])),
+        Arc::new(RunArray::try_new(&Int32Array::from_iter_values(1..=rows), &words).unwrap()),
+        union(None),
+        union(Some((0..rows).collect())),
+    ];
+    let lists = [
+        DataType::List,
+        DataType::LargeList,
+        DataType::ListView,
+        DataType::LargeListView,
+        |item| DataType::FixedSizeList(item, 1),
+    ];
+    arrays.extend(lists.map(|of| cast(&list, &of(item.clone())).unwrap()));
+    arrays
+}
+
+#[tokio::test]
+async fn dictionary_keys_fit_inside_any_type() {
+    let rows = |first: i32| {
+        let ids = Vec::from_iter((0..100).rev().map(|n| 2 * n + first));
+        let words = Vec::from_iter(ids.iter().map(i32::to_string));
+        let mut columns = vec![Arc::new(Int32Array::from(ids)) as ArrayRef];
+        columns.extend(around_a_dictionary(&words));
+        let names = Vec::from_iter((0..columns.len()).map(|n| format!("c{n}")));
+        batch(names.iter().map(String::as_str).zip(columns)).slice(1, 99)
+    };
+    let input = [rows(0), rows(1)];
+    let session = Session::new().table(vec![input.to_vec()]);
+    for column in 1..input[0].num_columns() {
+        let sql = format!("SELECT c0, c{column} FROM t ORDER BY c0");
+        let mut expected = encode(&input, &[0, column]);
+        expected.sort();
+        assert_equal(&whole_rows(&session.on_gpu(&sql).await), &expected, &sql);
     }
 }
 

@@ -134,6 +134,16 @@ async fn nested_keys() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn layered_keys_in_memory_and_in_spill_files() {
+    check_each_as_the_key(random::layered_types(), seeded(8)).await;
+    let mut rng = seeded(9);
+    for key in random::layered_types() {
+        let session = Session::starved(RuntimeEnvBuilder::new()).small_device();
+        check(session, &[key], 5000, &mut rng).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn several_keys_of_any_types() {
     let (types, mut rng) = (all_types(), seeded(5));
     for case in 0..60 {

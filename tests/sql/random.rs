@@ -98,6 +98,25 @@ pub fn nested_types() -> Vec<DataType> {
     ]
 }
 
+/// Encodings inside nested types, and the other way round.
+pub fn layered_types() -> Vec<DataType> {
+    use DataType::*;
+    let field = |name, data_type| Arc::new(Field::new(name, data_type, true));
+    let dictionary = |value| Dictionary(Box::new(Int32), Box::new(value));
+    let runs = |value| {
+        let ends = Field::new("run_ends", Int16, false);
+        RunEndEncoded(ends.into(), field("values", value))
+    };
+    vec![
+        List(field("item", dictionary(Utf8))),
+        ListView(field("item", dictionary(Utf8View))),
+        Struct([field("a", dictionary(Int8)), field("b", runs(Utf8))].into()),
+        dictionary(Boolean),
+        runs(dictionary(Utf8)),
+        runs(List(field("item", Utf8View))),
+    ]
+}
+
 pub fn all_types() -> Vec<DataType> {
     [
         fixed_width_types(),

@@ -8,8 +8,13 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
-use super::dictionary::{gather_holding_dictionary, holds_dictionary};
+use super::dictionary::gather_dictionary;
+use super::nested::gather_nested;
 use crate::engine::host::HostRows;
+use crate::keys::holds_type;
+
+/// The source and the row of each value to gather.
+pub(super) type Picks<'a> = &'a [(usize, usize)];
 
 /// A run's input batches, in the order of its row numbers.
 pub(crate) struct HostTable {
@@ -63,14 +68,15 @@ impl HostTable {
 }
 
 /// As `interleave`, with a result that holds only what its rows use.
-pub(super) fn gather(
-    sources: &[&dyn Array],
-    picks: &[(usize, usize)],
-) -> Result<ArrayRef, ArrowError> {
-    if !picks.is_empty() && holds_dictionary(sources[0].data_type()) {
-        return gather_holding_dictionary(sources, picks);
+pub(super) fn gather(sources: &[&dyn Array], picks: Picks<'_>) -> Result<ArrayRef, ArrowError> {
+    let is_dictionary = |data_type: &DataType| matches!(data_type, DataType::Dictionary(..));
+    match sources[0].data_type() {
+        other if picks.is_empty() || !holds_type(other, is_dictionary) => {
+            compact_views(&interleave(sources, picks)?)
+        }
+        DataType::Dictionary(key_type, _) => gather_dictionary(sources, picks, key_type),
+        _ => gather_nested(sources, picks),
     }
-    compact_views(&interleave(sources, picks)?)
 }
 
 /// Copies the bytes of views at any depth, so that the array stops holding on to its sources' buffers.

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod host_gather;
+mod nested;
 mod output;
 mod pages;
 mod piece;
