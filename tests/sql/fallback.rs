@@ -130,6 +130,10 @@ async fn explain_analyze_shows_the_phases_or_the_reason() {
     ] {
         assert!(text.contains(shown), "{text}");
     }
+    let summary = Session::new().set("datafusion.explain.analyze_level", "summary");
+    let summary = analyze(summary).await;
+    let operator = summary.lines().find(|line| line.contains("GpuSortExec"));
+    assert!(!operator.unwrap().contains("compute=1ns"), "{summary}");
     let report = Session::new().table(numbers(900)).on_gpu(SORT).await.report;
     let bytes = ["upload_bytes", "download_bytes", "peak_device_bytes"];
     for metric in bytes

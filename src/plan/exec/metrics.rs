@@ -123,7 +123,7 @@ impl Metrics {
             time("upload_time").add_duration(sort.upload_time);
             time("sort_time").add_duration(sort.sort_time);
             time("download_time").add_duration(sort.download_time);
-            MetricBuilder::new(&set)
+            summary(&set, MetricCategory::Timing)
                 .elapsed_compute(0)
                 .add_duration(sort.sort_time);
         }

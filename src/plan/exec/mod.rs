@@ -5,10 +5,10 @@ mod display;
 mod feed;
 mod hold;
 mod host;
-mod link;
 mod metrics;
 mod replay;
 mod run;
+mod views;
 
 use std::sync::Arc;
 

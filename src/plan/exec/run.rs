@@ -15,7 +15,7 @@ use super::deal::Dealer;
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::hold::choose_side;
 use super::host::{SessionHost, Shares};
-use super::{Batches, Task, link, replay};
+use super::{Batches, Task, replay, views};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::job::Kind;
@@ -87,8 +87,8 @@ impl Run {
         };
         // Under `require` nothing is held, so the sample is empty.
         let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
-        if link::is_too_slow(&self.task.job, sample, gpu.link_speed()) {
-            return self.decline("the link is too slow for this much text a row".into());
+        if let Some(reason) = views::objection(&self.task.job, sample, gpu.link_speed()) {
+            return self.decline(reason.into());
         }
         match self.sorter(&gpu) {
             Ok(sorter) => self.sort_with(sorter).await,
