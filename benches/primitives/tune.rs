@@ -66,6 +66,7 @@ fn tune<K: Number + Sync, V: Pod>(stream: &Stream, filter: Filter) -> Result {
     let mut sweep = Sweep {
         items: Items::<K, V>::new(stream, len, Spread::Uniform)?,
         filter,
+        has_timed: false,
     };
     let order = Comparator::natural();
 
@@ -83,6 +84,11 @@ fn tune<K: Number + Sync, V: Pod>(stream: &Stream, filter: Filter) -> Result {
     best.merge = sweep
         .fastest("stable merge", MERGE, merge)?
         .unwrap_or(best.merge);
+    // A type that the filter left out gets no row, which would pass for a measurement.
+    if sweep.has_timed {
+        let (key, value) = (size_of::<K>(), size_of::<V>());
+        write_row(&format!("{} {key} {value} ", info.target.arch), best)?;
+    }
     for algorithm in [
         BlockAlgorithm::Bitonic,
         BlockAlgorithm::Merge,
@@ -93,20 +99,13 @@ fn tune<K: Number + Sync, V: Pod>(stream: &Stream, filter: Filter) -> Result {
             TileSort::in_blocks(&order, algorithm, shape.threads, shape.items)
         })?;
     }
-    write_row(
-        &format!(
-            "{} {} {} ",
-            info.target.arch,
-            size_of::<K>(),
-            size_of::<V>()
-        ),
-        best,
-    )
+    Ok(())
 }
 
 struct Sweep<'a, K, V> {
     items: Items<K, V>,
     filter: Filter<'a>,
+    has_timed: bool,
 }
 
 impl<K: Pod, V: Pod> Sweep<'_, K, V> {
@@ -121,6 +120,7 @@ impl<K: Pod, V: Pod> Sweep<'_, K, V> {
         if !self.filter.allows(&name) {
             return Ok(None);
         }
+        self.has_timed = true;
         let sorts: Vec<_> = shapes.iter().map(|shape| sort_with(*shape)).collect();
         let stream = &self.items.stream;
         // Sorting one item compiles a shape's kernels, and this does that on every core.

@@ -80,7 +80,8 @@ impl<K: Pod> Comparator<K> {
     ///
     /// A sort gives [`Error::Compile`](crate::Error::Compile), with the compiler's message, if the
     /// source does not compile or a size differs. If `less` is no strict weak order, the sort stays
-    /// inside its buffers and compares only keys of the input, but may repeat some and lose others.
+    /// inside its buffers and compares only keys of the input. But its result means nothing: items may
+    /// be repeated or lost, and a place of the output, or of the indices, may keep what it held.
     ///
     /// # Safety
     /// `less` must return, and be free of undefined behaviour, for every two keys that it is used

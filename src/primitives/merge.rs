@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::job::{Column, ColumnsArgument, Job};
 use super::segments::SHORT_THREADS;
 use super::sort::Algorithm;
+use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
 use super::{Comparator, Direction, Segments, Shape, Sort, Tuning, launch, permutation};
 use crate::Result;
 use crate::device::{DevicePtr, Module, Program, Stream, Target};
@@ -127,6 +128,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         let stream = job.stream;
         let (program, shape) =
             self.program(job.target(), job.keys.item_bytes, job.values.item_bytes);
+        check_shared_memory(shared_bytes(shape, job), DECLARED_SHARED_BYTES)?;
         let module = stream.device().load(&program)?;
         let passes = job
             .longest()
@@ -250,6 +252,14 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         }
         Ok(())
     }
+}
+
+/// The most shared memory that a tile kernel declares.
+fn shared_bytes(shape: Shape, job: &Job) -> usize {
+    let (key_bytes, tile) = (job.keys.item_bytes, shape.tile() as usize);
+    // A merge keeps a `u16` beside each key, and two splits, with room for padding.
+    let merging = shape.block_sort_bytes(key_bytes, 0) + 2 * tile + 32;
+    merging.max(shape.block_sort_bytes(key_bytes, job.values.item_bytes))
 }
 
 impl<K: Pod> Sort<K> for MergeSort<'_, K> {}

@@ -11,7 +11,8 @@ use parking_lot::RwLock;
 use super::job::{ColumnsArgument, Job, Side, value_type};
 use super::number::{Encoding, low_bits};
 use super::segments::SHORT_THREADS;
-use super::{InvalidSort, Shape, Tuning, launch};
+use super::tuning::check_shared_memory;
+use super::{Shape, Tuning, launch};
 use crate::Result;
 use crate::device::{DeviceBuffer, DeviceId, DevicePtr, Module, Program, Stream, Target};
 
@@ -108,13 +109,7 @@ impl Variant {
             return Ok(module.clone());
         }
         let needed = self.scatter_shared_bytes().max(self.leaf_shared_bytes());
-        let limit = stream.device().info().target.shared_memory;
-        if needed > limit {
-            let reason = format!(
-                "these shapes need {needed} bytes of shared memory, and the card has {limit}"
-            );
-            return Err(InvalidSort::Shape(reason).into());
-        }
+        check_shared_memory(needed as usize, stream.device().info().target.shared_memory)?;
         let module = stream.device().load(&self.program())?;
         LOADED.write().push((wanted, module.clone()));
         Ok(module)

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use super::job::Job;
 use super::launch::{self, THREADS};
 use super::sort::Algorithm;
+use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
 use super::{Comparator, Direction, InvalidSort, Shape, Sort, permutation};
 use crate::Result;
 use crate::device::{Program, Stream};
@@ -37,7 +38,7 @@ enum Group {
 
 /// Sorts each consecutive tile of a buffer by itself, in one launch. [`Sort`] runs it.
 ///
-/// A tile has `items` for each thread of a logical warp or a block, and the last may be partial.
+/// A tile has 1 to 63 `items` for each thread of a logical warp or a block, and the last may be partial.
 /// These are the templates of `warp/sort.h` and `block/sort.h`, which a [`Program`] can include.
 ///
 /// ```
@@ -72,7 +73,8 @@ impl<'a, K: Pod> TileSort<'a, K> {
         }
     }
 
-    /// An ascending sort by blocks of 1 to 1,024 `threads`. A tile must fit shared memory.
+    /// An ascending sort by blocks of 1 to 1,024 `threads`. A tile's keys, with one more, must fit
+    /// 48 KiB, and so must its values.
     pub fn in_blocks(
         comparator: &'a Comparator<K>,
         algorithm: BlockAlgorithm,
@@ -91,6 +93,10 @@ impl<'a, K: Pod> TileSort<'a, K> {
     /// Sets the direction.
     pub fn direction(self, direction: Direction) -> Self {
         Self { direction, ..self }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::new(self.threads, self.items, 1)
     }
 
     fn block_threads(&self) -> u32 {
@@ -130,11 +136,17 @@ impl<K: Pod> Algorithm<K> for TileSort<'_, K> {
             ))
             .into());
         }
-        Ok(Shape::new(self.threads, self.items, 1).check()?)
+        Ok(self.shape().check()?)
     }
 
     fn run(&self, job: &mut Job) -> Result<()> {
         permutation::with_any_values(job, |job| {
+            if let Group::Block(_) = self.group {
+                let needed = self
+                    .shape()
+                    .block_sort_bytes(size_of::<K>(), job.values.item_bytes);
+                check_shared_memory(needed, DECLARED_SHARED_BYTES)?;
+            }
             let kernel = job
                 .stream
                 .device()

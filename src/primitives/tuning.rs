@@ -7,6 +7,9 @@ use super::InvalidSort;
 use crate::Result;
 use crate::device::{Program, Stream, Target};
 
+/// The shared memory that a kernel can declare on every card.
+pub(super) const DECLARED_SHARED_BYTES: u32 = 48 << 10;
+
 /// How a kernel's blocks are built. It prints as `threads`x`items`x`blocks`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shape {
@@ -45,6 +48,12 @@ impl Shape {
         )))
     }
 
+    /// The size of a `BlockSort` of this shape.
+    pub(super) fn block_sort_bytes(self, key_bytes: usize, value_bytes: usize) -> usize {
+        let tile = self.tile() as usize;
+        ((tile + 1) * key_bytes).max(tile * value_bytes)
+    }
+
     pub(super) fn define(self, kernel: &str, program: Program) -> Program {
         program
             .define(&format!("{kernel}_THREADS"), self.threads)
@@ -62,6 +71,15 @@ impl Shape {
     }
 }
 
+pub(super) fn check_shared_memory(needed: usize, limit: u32) -> Result<(), InvalidSort> {
+    if needed > limit as usize {
+        return Err(InvalidSort::Shape(format!(
+            "this shape needs {needed} bytes of shared memory, and the limit is {limit}"
+        )));
+    }
+    Ok(())
+}
+
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{}x{}x{}", self.threads, self.items, self.blocks))
@@ -70,14 +88,14 @@ impl fmt::Display for Shape {
 
 /// The shapes of the device-wide kernels, for one size of key and of value.
 ///
-/// The sorts read them from a built-in table, which `cargo bench --bench tune` writes.
+/// The sorts read them from a built-in table, which `cargo bench --bench primitives -- tune` writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Tuning {
     /// The radix kernel that splits a tile by one digit. It needs whole warps, 256 threads or more.
     pub scatter: Shape,
     /// The radix kernel that finishes a bucket in shared memory. It needs the same, and 8 or 16 items.
     pub leaf: Shape,
-    /// The merge sort's kernels. They need two warps.
+    /// The merge sort's kernels. They need two warps, and a tile that fits 48 KiB.
     pub merge: Shape,
 }
 
@@ -145,6 +163,10 @@ impl Tuning {
         if !ranks(self.scatter) || !ranks(self.leaf) || ![8, 16].contains(&self.leaf.items) {
             let reason = "the radix kernels need whole warps and 256 threads, and a leaf needs 8 or 16 items a thread";
             return Err(InvalidSort::Shape(reason.into()).into());
+        }
+        if self.merge.threads < 2 * wave {
+            let reason = format!("the merge kernels need two warps, or {} threads", 2 * wave);
+            return Err(InvalidSort::Shape(reason).into());
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The device-wide radix sort of numbers.
 
 use datafusion_gpu_sort::primitives::{
-    Direction, DoubleBuffer, RadixSort, Sort, count_out_of_order, is_sorted, sort,
+    Direction, DoubleBuffer, RadixSort, Shape, Sort, Tuning, count_out_of_order, is_sorted, sort,
 };
 
 use crate::data::{DIRECTIONS, Ordered, Spread, around, directed, random};
@@ -67,6 +67,26 @@ fn is_stable_for_every_spread_of_32_bit_keys() {
 fn is_stable_for_every_spread_of_narrow_keys() {
     check_every_spread::<i8>();
     check_every_spread::<u16>();
+}
+
+#[test]
+fn sorts_with_shapes_that_tuning_may_pick() {
+    for (scatter, leaf) in [
+        (Shape::new(768, 16, 1), Shape::new(256, 16, 3)),
+        (Shape::new(256, 24, 2), Shape::new(384, 16, 2)),
+        (Shape::new(384, 20, 2), Shape::new(384, 8, 4)),
+    ] {
+        let sort = RadixSort::new().tuning(Tuning {
+            scatter,
+            leaf,
+            ..tuning::<u32, u32>()
+        });
+        for spread in Spread::ALL {
+            let case = Case::new(spread.keys(2 * leaf.tile() as usize + 53), u32::cmp);
+            case.check_indices(&sort, Form::InPlace);
+        }
+        Case::new(Spread::LogUniform.keys(SPLIT), u32::cmp).check_indices(&sort, Form::Copy);
+    }
 }
 
 #[test]

@@ -154,7 +154,29 @@ fn shapes_that_the_card_cannot_run() {
             ..tuning::<u32, ()>()
         })
     };
+    let with_merge = |merge| {
+        MergeSort::by(&order).tuning(Tuning {
+            merge,
+            ..tuning::<u32, ()>()
+        })
+    };
+    let wide_values = |stream: &Stream, keys: &mut DeviceBuffer<u32>| {
+        TileSort::in_blocks(&order, BlockAlgorithm::Merge, 1024, 7).sort_pairs(
+            stream,
+            keys,
+            &mut stream.zeroed::<u64>(4)?,
+        )
+    };
     let refusals = [
+        invalid(error_of(wide_values)),
+        refusal_of(&TileSort::in_blocks(
+            &order,
+            BlockAlgorithm::Merge,
+            1024,
+            12,
+        )),
+        refusal_of(&with_merge(Shape::new(wave(), 7, 1))),
+        refusal_of(&with_merge(Shape::new(1024, 8, 1))),
         refusal_of(&TileSort::in_warps(&order, Layout::Blocked, 3, 1)),
         refusal_of(&TileSort::in_warps(&order, Layout::Blocked, 2 * wave(), 1)),
         refusal_of(&TileSort::in_blocks(&order, BlockAlgorithm::Merge, 1025, 1)),

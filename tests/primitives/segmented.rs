@@ -1,6 +1,6 @@
 //! The segmented radix and merge sorts.
 
-use datafusion_gpu_sort::primitives::{Comparator, MergeSort, RadixSort, Segments};
+use datafusion_gpu_sort::primitives::{Comparator, MergeSort, RadixSort, Segments, Sort};
 use rand::Rng;
 
 use crate::data::{DIRECTIONS, Spread, around, directed, lay_out, rng};
@@ -95,6 +95,29 @@ fn sorts_many_tiny_segments_beside_a_long_one() {
         &MergeSort::by(&Comparator::natural()).segments(&segments),
         Form::Double,
     );
+}
+
+#[test]
+fn streams_take_turns_and_buffers_may_drop_while_a_sort_is_queued() {
+    let [first, second, third] = [(); 3].map(|()| stream());
+    let (ranges, len) = lay_out([3, 100, 2_000, 20_000]);
+    let mut expected = Spread::Uniform.keys::<u64>(len);
+    let (input, mut output) = (first.upload(&expected).unwrap(), first.zeroed(len).unwrap());
+    let segments = segments(&ranges);
+    first.copy(&input, &mut output).unwrap();
+    RadixSort::new()
+        .segments(&segments)
+        .sort_keys(&second, (&input, &mut output))
+        .unwrap();
+
+    // These take and clear the memory of the input, the spare and the segments.
+    drop((input, segments));
+    let _reused = [len, len, 1, 1, 1].map(|len| third.zeroed::<u64>(len).unwrap());
+    third.synchronize().unwrap();
+    for range in ranges {
+        expected[range].sort();
+    }
+    assert!(third.download(&output).unwrap() == expected);
 }
 
 #[test]
