@@ -157,6 +157,7 @@ async fn the_files_of_a_directory_share_no_key() {
     assert_eq!(folder.rows(), expected(&session, query).await);
     let files = folder.files();
     assert_eq!(files.len(), 7);
+    assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 7);
     for pair in files.windows(2) {
         let [earlier, later] = [0, 1].map(|at| integers(&read(&pair[at]), "k"));
         assert!(earlier.last() > later.first());
@@ -398,7 +399,7 @@ async fn a_failed_write_leaves_only_what_was_there() {
         let error = session.error(&folder.copy(BY_ID, name, clauses)).await;
         assert!(error.contains("the source broke"), "{error}");
         assert_eq!(fs::read(&old).unwrap(), b"old");
-        assert_eq!(folder.files(), [old]);
+        assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
         assert_eq!(session.ctx.runtime_env().memory_pool.reserved(), 0);
     }
 }
@@ -412,12 +413,41 @@ async fn a_cancelled_write_never_shows_a_file_and_removes_its_own() {
         tokio::select! {
             _ = session.try_run(&copy) => panic!("the input has not ended"),
             () = eventually(begun) => {
-                assert!(folder.files().iter().all(|file| file.extension().unwrap() != "parquet"));
+                assert!(folder.files().iter().all(|file| file.extension() != Some("parquet".as_ref())));
             }
         }
         let pool = session.ctx.runtime_env().memory_pool.clone();
         eventually(|| folder.files().is_empty() && pool.reserved() == 0).await;
     }
+}
+
+#[tokio::test]
+async fn a_table_has_no_row_of_an_unfinished_write() {
+    let ((session, _), folder) = (Unfinished::session(false), Folder::new());
+    let table = format!(
+        "CREATE EXTERNAL TABLE back (id BIGINT) STORED AS PARQUET LOCATION '{}'",
+        folder.path("").display()
+    );
+    let is_whole = |file: &PathBuf| fs::read(file).is_ok_and(|bytes| bytes.ends_with(b"PAR1"));
+    let read_back = async {
+        eventually(|| folder.files().iter().filter(|file| is_whole(file)).count() > 3).await;
+        let reader = Session::new();
+        reader.run(&table).await;
+        expected(&reader, "SELECT id FROM back").await.num_rows()
+    };
+    let copy = folder.copy(BY_ID, "", SMALL_GROUPS);
+    tokio::select! {
+        _ = session.try_run(&copy) => panic!("the input has not ended"),
+        rows = read_back => assert_eq!(rows, 0),
+    }
+    eventually(|| fs::read_dir(folder.path("")).unwrap().next().is_none()).await;
+}
+
+#[tokio::test]
+async fn row_groups_of_no_rows_are_refused() {
+    let (session, folder) = (Session::new().table(numbers(10)), Folder::new());
+    let copy = folder.copy(SORT, "out.parquet", "OPTIONS (max_row_group_size 0)");
+    assert!(session.error(&copy).await.contains("must be at least 1"));
 }
 
 #[tokio::test]

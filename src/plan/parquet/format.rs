@@ -44,6 +44,9 @@ impl Format {
         if columns.is_empty() {
             return plan_err!("a Parquet file needs a column that is not in PARTITIONED BY");
         }
+        if options.global.max_row_group_size == 0 {
+            return plan_err!("max_row_group_size must be at least 1");
+        }
         let schema = Arc::new(input.project(&columns)?);
         let stored = ArrowSchemaConverter::new().convert(&schema)?;
 

@@ -10,6 +10,7 @@ use datafusion::datasource::physical_plan::FileSinkConfig;
 use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::object_store::buffered::BufWriter;
+use datafusion::object_store::local::LocalFileSystem;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{ObjectStore, ObjectStoreExt};
 use tokio::sync::watch;
@@ -27,8 +28,9 @@ pub struct Output {
     extension: String,
     /// Keeps the files apart from those of other writes.
     id: u64,
-    /// Whether renaming is cheap, so that files can wait under a hidden name until all are whole.
-    hides_files: bool,
+    /// Where files wait until all are whole, if renaming is cheap. A hidden name would not do:
+    /// DataFusion reads every file of a table's directory, but no subdirectory.
+    staging: Option<Path>,
     format: Arc<Format>,
     uploads: Uploads,
     unfinished: Queue,
@@ -51,13 +53,16 @@ impl Output {
             && config.file_output_mode.single_file_output(url);
         let options = &context.session_config().options().execution;
         let store = &config.object_store_url;
+        let id = RandomState::new().hash_one(SystemTime::now());
+        let staging = url.prefix().clone().join(format!(".{id:016x}.partial"));
+        let stages = !is_one_file && *store == ObjectStoreUrl::local_filesystem();
         Ok(Self {
             rows_in_a_file: (!is_one_file).then(|| options.soft_max_rows_per_output_file.get()),
             store: context.runtime_env().object_store(store)?,
             destination: url.prefix().clone(),
             extension: config.file_extension.clone(),
-            id: RandomState::new().hash_one(SystemTime::now()),
-            hides_files: *store == ObjectStoreUrl::local_filesystem(),
+            id,
+            staging: stages.then_some(staging),
             format,
             uploads: budget.uploads,
             unfinished: Queue::new(0, 2 * budget.uploads.open_files),
@@ -89,12 +94,12 @@ impl Output {
         }
         let directory: Path = self.destination.parts().chain(directory.parts()).collect();
         let (id, number) = (self.id, self.names.len());
-        let name = format!("{id:016x}_{number:06}.{}", self.extension);
-        let now = directory.clone().join(match self.hides_files {
-            true => format!(".{name}.partial"),
-            false => name.clone(),
-        });
-        self.names.push((now.clone(), directory.join(name)));
+        let in_the_end = directory.join(format!("{id:016x}_{number:06}.{}", self.extension));
+        let now = match &self.staging {
+            Some(staging) => staging.clone().join(number.to_string()),
+            None => in_the_end.clone(),
+        };
+        self.names.push((now.clone(), in_the_end));
         now
     }
 
@@ -132,6 +137,9 @@ impl Output {
                 self.store.delete(now).await.ok();
             }
         }
+        if let Some(staging) = &self.staging {
+            remove_directory(staging).await;
+        }
         outcome.map(|()| self.written)
     }
 
@@ -143,5 +151,13 @@ impl Output {
             }
         }
         Ok(())
+    }
+}
+
+/// A store removes files only. The directory is not there if no file was begun.
+async fn remove_directory(local: &Path) {
+    if let Ok(path) = LocalFileSystem::new().path_to_filesystem(local) {
+        let removal = tokio::task::spawn_blocking(|| std::fs::remove_dir_all(path));
+        removal.await.ok();
     }
 }
