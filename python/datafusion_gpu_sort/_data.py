@@ -28,6 +28,10 @@ def _stream_of_polars(polars: Any, frame: Any) -> ArrowData:
             return holds_null(dtype.inner)
         return isinstance(dtype, polars.Null)
 
+    for name, dtype in frame.schema.items():
+        if isinstance(dtype, polars.Object):
+            # Polars exports their addresses, as binary.
+            raise TypeError(f"column {name!r} holds Python objects, which Arrow cannot")
     stream: ArrowData = frame
     if any(map(holds_null, frame.dtypes)):
         # Polars gives the Null type a buffer, which Rust's Arrow refuses and pyarrow drops.

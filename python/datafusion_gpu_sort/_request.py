@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 Mode: TypeAlias = Literal["auto", "require", "off"]
@@ -26,6 +26,8 @@ class Request(NamedTuple):
 
 
 def request(by: By, limit: int | None, mode: Mode, device: str) -> Request:
+    if isinstance(by, Mapping | set | frozenset):
+        raise TypeError(f"by must be a name or a list of keys, not a {type(by).__name__}")
     keys = [_key(key) for key in ([by] if isinstance(by, str) else by)]
     if not keys:
         raise ValueError("by must name at least one column")

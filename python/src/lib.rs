@@ -4,7 +4,9 @@ mod error;
 mod runtime;
 mod session;
 mod sort;
+mod stream;
 mod table;
+mod unshare;
 
 use std::path::PathBuf;
 

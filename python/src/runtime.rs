@@ -1,7 +1,7 @@
 //! Runs Rust futures for a Python thread, without the GIL.
 
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
 use pyo3::exceptions::PyRuntimeError;
@@ -14,7 +14,7 @@ use crate::error::exception;
 /// How often a wait looks for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long an interrupted call waits for its work to let go of its memory and files.
-const CLEAN_UP_TIME: Duration = Duration::from_secs(1);
+const CLEAN_UP_TIME: Duration = Duration::from_secs(2);
 /// That of a main thread, since planning recurses over a query's expressions.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -53,18 +53,24 @@ pub fn wait<T: Send + 'static>(
 ) -> PyResult<T> {
     let runtime = runtime()?;
     let mut task = runtime.spawn(work);
-    let abort = task.abort_handle();
-    let mut wait_for =
-        |time| py.detach(|| runtime.block_on(async { timeout(time, &mut task).await.ok() }));
     loop {
-        if let Some(joined) = wait_for(SIGNAL_INTERVAL) {
+        let a_while = async { timeout(SIGNAL_INTERVAL, &mut task).await };
+        if let Ok(joined) = py.detach(|| runtime.block_on(a_while)) {
             let result = joined.map_err(|panic| PyRuntimeError::new_err(panic.to_string()))?;
             return result.map_err(exception);
         }
         if let Err(interrupt) = py.check_signals() {
-            abort.abort();
-            wait_for(CLEAN_UP_TIME);
+            task.abort();
+            py.detach(|| wait_until_idle(runtime));
             return Err(interrupt);
         }
+    }
+}
+
+/// A cancelled write removes its files in a task of its own, which Python's exit would cut short.
+fn wait_until_idle(runtime: &Runtime) {
+    let start = Instant::now();
+    while runtime.metrics().num_alive_tasks() > 0 && start.elapsed() < CLEAN_UP_TIME {
+        std::thread::sleep(SIGNAL_INTERVAL);
     }
 }

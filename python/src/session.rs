@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::datasource::MemTable;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -11,6 +13,7 @@ use pyo3::prelude::*;
 
 use crate::runtime::wait;
 use crate::table::{Input, Table};
+use crate::unshare::UnshareRule;
 
 #[pyclass(frozen, module = "datafusion_gpu_sort._native")]
 pub struct Session(SessionContext);
@@ -21,9 +24,14 @@ impl Session {
     fn new(py: Python<'_>, settings: Vec<(String, String)>) -> PyResult<Self> {
         wait(py, async move {
             let config = SessionConfig::new().with_information_schema(true);
-            let ctx = SessionContext::new_with_config(config)
+            // A listing is kept for ever, and would hide the files that are written after it.
+            let runtime = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
+            let state = SessionStateBuilder::new_with_default_features()
+                .with_config(config)
+                .with_runtime_env(runtime.build_arc()?)
                 .with_gpu_sort()
-                .enable_url_table();
+                .with_physical_optimizer_rule(Arc::new(UnshareRule));
+            let ctx = SessionContext::new_with_state(state.build()).enable_url_table();
             for (variable, value) in settings {
                 let set = Statement::SetVariable(SetVariable { variable, value });
                 ctx.execute_logical_plan(LogicalPlan::Statement(set))

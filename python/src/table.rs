@@ -2,40 +2,30 @@
 
 use std::time::Instant;
 
-use arrow::array::{Array, RecordBatchIterator, RecordBatchReader, UInt64Array};
+use arrow::array::{Array, RecordBatchIterator, UInt64Array};
 use arrow::compute::concat;
 use arrow::error::ArrowError;
 use arrow::ffi::to_ffi;
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
-use arrow_pyarrow::FromPyArrow;
+use arrow::ffi_stream::FFI_ArrowArrayStream;
 use datafusion_gpu_sort::table;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::exception;
 use crate::runtime::{SIGNAL_INTERVAL, check_process};
+use crate::stream::Stream;
 
 /// The stream of a Python object, not yet read.
-pub struct Input(ArrowArrayStreamReader);
+pub struct Input(Stream);
 
 impl Input {
     pub fn open(data: &Bound<'_, PyAny>) -> PyResult<Self> {
         check_process()?;
-        let stream = ArrowArrayStreamReader::from_pyarrow_bound(data).map_err(|error| {
-            let cause = error.value(data.py()).to_string();
-            match cause.starts_with("C Data interface error") {
-                true => PyValueError::new_err(format!(
-                    "data is not a table of standard Arrow types ({cause})"
-                )),
-                false => error,
-            }
-        });
-        stream.map(Self)
+        Stream::open(data).map(Self)
     }
 
     pub fn schema(&self) -> arrow::datatypes::SchemaRef {
-        self.0.schema()
+        self.0.schema.clone()
     }
 
     /// Reads on the calling thread, since a producer may be tied to it, and without the GIL.
@@ -43,8 +33,8 @@ impl Input {
         let mut batches = vec![];
         let mut read_a_while = || -> Result<bool, ArrowError> {
             let start = Instant::now();
-            for batch in &mut self.0 {
-                batches.push(batch?);
+            while let Some(batch) = self.0.next_batch()? {
+                batches.push(batch);
                 if start.elapsed() > SIGNAL_INTERVAL {
                     return Ok(true);
                 }

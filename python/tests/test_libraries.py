@@ -61,6 +61,12 @@ def test_polars_keeps_its_types(mode, chunks, more):
     assert_frame_equal(pl.DataFrame(gpu.sort(frame, "k", mode=mode)), expected)
 
 
+def test_python_objects_in_polars_are_refused():
+    frame = pl.DataFrame({"k": [1], "thing": pl.Series([object()], dtype=pl.Object)})
+    with pytest.raises(TypeError, match="'thing' holds Python objects"):
+        gpu.sort(frame, "k")
+
+
 def test_pandas_keeps_its_index_and_categories(mode):
     size = pd.Categorical(["small", "large", "small"], ["small", "large"], ordered=True)
     frame = pd.DataFrame({"k": [2.0, None, 1.0], "size": size}, index=["a", "b", "c"])

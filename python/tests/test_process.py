@@ -104,6 +104,28 @@ def test_another_thread_runs_and_ctrl_c_interrupts(python, call):
     python(script, EMULATOR_LINK=500_000)
 
 
+def test_ctrl_c_removes_a_write_before_python_exits(python, tmp_path):
+    python(f"""
+        import glob, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.chdir({str(tmp_path)!r})
+
+        def interrupt():
+            while len(glob.glob(".*/*")) < 100:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt, daemon=True).start()
+        session = gpu.Session({{"datafusion.execution.soft_max_rows_per_output_file": 500}})
+        try:
+            session.sql("COPY (FROM range(1000000000) ORDER BY value) TO './' STORED AS PARQUET")
+        except KeyboardInterrupt:
+            os._exit(0)
+        sys.exit(1)
+    """)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     ("before", "status"),
     [("", 0), ('gpu.sort(data, "k", mode="off")', 7), ('gpu.sort(data, "k", mode="require")', 7)],

@@ -46,6 +46,40 @@ def test_file_to_file(session, table, tmp_path, monkeypatch):
     assert pq.read_table("out.parquet").cast(table.schema).equals(table.sort_by(BY))
 
 
+def test_a_query_sees_files_as_they_are_now(tmp_path):
+    session = gpu.Session({"datafusion.runtime.memory_limit": "1G"})
+    pq.write_table(pa.table({"k": [1]}), tmp_path / "a.parquet")
+    session.sql(f"CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{tmp_path}/'")
+
+    def rows():
+        return [len(session.sql(f"FROM {name}")) for name in ("t", f"'{tmp_path}/'")]
+
+    assert rows() == [1, 1]
+    session.sql(f"COPY (SELECT value AS k FROM range(5)) TO '{tmp_path}/' STORED AS PARQUET")
+    assert rows() == [6, 6]
+    pq.write_table(pa.table({"k": range(300)}), tmp_path / "a.parquet")
+    assert rows() == [305, 305]
+
+
+@pytest.mark.parametrize("text", [pa.string(), pa.string_view()])
+def test_one_batch_larger_than_the_memory_limit(mode, text):
+    rows = 200_000
+    words = pa.array([f"{n:040}" for n in range(rows)], text)
+    session = gpu.Session(
+        {
+            "gpu_sort.mode": mode,
+            "datafusion.runtime.memory_limit": "8M",
+            "datafusion.execution.sort_spill_reservation_bytes": 1 << 20,
+            "datafusion.execution.batch_size": 1024,
+            "datafusion.execution.target_partitions": 1,
+        }
+    )
+    session.register("t", pa.table({"k": range(rows, 0, -1), "s": words}))
+    result = session.sql("SELECT s FROM t ORDER BY k")
+    assert result.gpu_rows == (rows if mode == "require" else 0)
+    assert pa.table(result)["s"].to_pylist() == words.to_pylist()[::-1]
+
+
 def test_a_table_is_read_again_and_replaced(session, table):
     session.register("t", table.to_reader())
     assert [len(session.sql("SELECT * FROM t")) for _ in range(2)] == [len(table)] * 2

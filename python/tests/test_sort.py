@@ -90,6 +90,29 @@ def test_types_sort_and_come_back(mode, values, limit):
     assert found["k"].to_pylist() == values.to_pylist()[:limit]
 
 
+def nested_columns(rows):
+    plain = pa.array([{"a": n} if n % 5 else None for n in range(2 * rows)])
+    inner = pa.StructArray.from_arrays([plain[rows:]], ["inner"])
+    return {
+        "struct": inner,
+        "fixed": pa.FixedSizeListArray.from_arrays(plain, 2),
+        "list": pa.ListArray.from_arrays(range(rows), inner[1:]),
+        "union": pa.UnionArray.from_sparse(pa.array([0] * rows, pa.int8()), [plain[:rows]]),
+    }
+
+
+@pytest.mark.parametrize("kind", nested_columns(2))
+def test_a_slice_of_nested_structs(mode, kind):
+    column = nested_columns(30)[kind][7:21]
+    table = pa.table({"k": range(len(column), 0, -1), "c": column})
+    assert sort(table, "k", mode)["c"].to_pylist() == column.to_pylist()[::-1]
+
+
+def test_a_null_in_a_dictionary_ties_with_a_null_key(mode):
+    table = pa.table({"k": pa.DictionaryArray.from_arrays([1, None, 0, 2, 1], ["z", None, "a"])})
+    assert indices(table, "k", mode).to_pylist() == [3, 2, 0, 1, 4]
+
+
 def test_dictionaries_that_overflow_together(mode):
     keys = pa.array(range(100), pa.int8())
     words = [[f"{n:03}" for n in range(start, 200, 2)] for start in (0, 1)]
@@ -130,6 +153,8 @@ def test_auto_says_why_it_used_the_cpu(table):
         ({"by": []}, ValueError, "at least one column"),
         ({"by": [("k", "up")]}, ValueError, "'k' takes 'ascending' or 'descending', not 'up'"),
         ({"by": [("k", "ascending", "first")]}, ValueError, "'at_start', not 'first'"),
+        ({"by": {"k": "descending"}}, TypeError, "list of keys, not a dict"),
+        ({"by": {"k", "s"}}, TypeError, "list of keys, not a set"),
         ({"by": [3]}, TypeError, "a key is a name"),
         ({"by": "k", "limit": -1}, ValueError, "limit"),
         ({"by": "k", "limit": 1.5}, TypeError, "integer"),
@@ -151,6 +176,8 @@ def test_bad_data():
         gpu.sort(pa.table([[1], [2]], names=["k", "k"]), "k")
     with pytest.raises(ValueError, match="data is not a table"):
         gpu.sort(pa.chunked_array([[1]]), "k")
+    with pytest.raises(RuntimeError, match="a whole row of data is null"):
+        gpu.sort(pa.chunked_array([[{"k": 1}, None]]), "k")
 
 
 def test_a_failing_stream_gives_its_cause(table):

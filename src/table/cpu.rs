@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch};
-use arrow::compute::SortOptions;
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, new_empty_array};
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, SchemaRef, UInt64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::get_available_parallelism;
@@ -144,6 +144,7 @@ impl Key {
                 options,
             });
         }
+        let data_type = decoded(&new_empty_array(&data_type))?.data_type().clone();
         let encoder = RowConverter::new(vec![SortField::new_with_options(data_type, options)])
             .map_err(|error| {
                 DataFusionError::from(error).context(format!("column '{}'", field.name()))
@@ -161,8 +162,16 @@ impl Key {
         let Some(encoder) = &self.encoder else {
             return Ok(values);
         };
-        let encoded = encoder.convert_columns(&[values])?;
+        let encoded = encoder.convert_columns(&[decoded(&values)?])?;
         Ok(Arc::new(LargeBinaryArray::from_iter_values(&encoded)))
+    }
+}
+
+/// The value of each row of a dictionary, all of which the encoder would go through for each slice.
+fn decoded(array: &ArrayRef) -> Result<ArrayRef> {
+    match array.as_any_dictionary_opt() {
+        Some(dictionary) => Ok(take(dictionary.values(), dictionary.keys(), None)?),
+        None => Ok(array.clone()),
     }
 }
 

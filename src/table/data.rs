@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::utils::get_available_parallelism;
@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 use crate::Error;
-use crate::engine::used_bytes;
+use crate::engine::{HostTable, array_bytes, used_bytes};
 
 /// Batches of one schema. A clone shares their buffers.
 #[derive(Clone, Debug)]
@@ -79,6 +79,27 @@ impl Table {
         let sample = self.slices(8192).next();
         sample.map_or(1, |rows| (used_bytes(&rows) / rows.num_rows()).max(1))
     }
+}
+
+/// `slice`, with a copy of each column that uses less than half of its buffers.
+///
+/// DataFusion charges its memory pool for a batch's whole buffers, whatever part the rows use.
+pub fn unshared(slice: &RecordBatch) -> Result<RecordBatch> {
+    if slice.num_rows() == 0 {
+        return Ok(RecordBatch::new_empty(slice.schema()));
+    }
+    let source = HostTable::of(std::slice::from_ref(slice));
+    let rows: Vec<_> = (0..slice.num_rows() as u32).collect();
+    let columns = slice.columns().iter().enumerate().map(|(column, values)| {
+        match values.get_buffer_memory_size() > 2 * array_bytes(values) {
+            true => source.gather(column, &rows),
+            false => Ok(values.clone()),
+        }
+    });
+    let columns = columns.collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    let copy = RecordBatch::try_new_with_options(slice.schema(), columns, &options);
+    Ok(copy?)
 }
 
 /// Consecutive rows of a table.

@@ -26,7 +26,7 @@ mod gpu;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 
-pub use self::data::Table;
+pub use self::data::{Table, unshared};
 use crate::engine::{SortKey, SortSpec};
 use crate::plan::{Side, small_limit};
 use crate::{Error, GpuSortOptions, Mode};
