@@ -212,6 +212,24 @@ async fn each_partition_is_in_order_whatever_the_memory() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_closed_early_keeps_its_last_key_to_itself() {
+    // Each partition has each key 3 times, so most row groups of 10 end among ties.
+    let query = "SELECT id % 70 AS p, id / 210 AS key FROM t ORDER BY key";
+    let clauses = "PARTITIONED BY (p) OPTIONS (max_row_group_size 10)";
+    let session = Session::new().set("datafusion.execution.batch_size", 840);
+    let (session, folder) = (session.table(numbers(4200)), Folder::new());
+    write(&session, &folder.copy(query, "", clauses)).await;
+
+    let files = folder.files();
+    assert!(files.len() > 70);
+    assert_eq!(folder.rows().num_rows(), 4200);
+    for pair in files.windows(2) {
+        let [earlier, later] = [0, 1].map(|at| integers(&read(&pair[at]), "key"));
+        assert!(pair[0].parent() != pair[1].parent() || earlier.last() < later.first());
+    }
+}
+
+#[tokio::test]
 async fn directories_are_named_as_datafusion_names_them() {
     let session = Session::new().table(numbers(20));
     let query = "SELECT id, '../a b/%é' || (id % 2) AS text, id % 3 / 2.0 AS half, id > 9 AS late,

@@ -17,6 +17,7 @@ use super::format::Format;
 use super::output::Output;
 use super::partitions::Piece;
 use crate::engine::array_bytes;
+use crate::table::unshared;
 
 pub struct Router<'a> {
     keys: Option<LexOrdering>,
@@ -45,6 +46,8 @@ struct Partition {
     file_rows: usize,
     /// The key of the last of them, once the file is full.
     last_key: Vec<ArrayRef>,
+    /// The key that the open file's last row group ends with.
+    written_key: Vec<ArrayRef>,
 }
 
 impl<'a> Router<'a> {
@@ -127,7 +130,7 @@ impl<'a> Router<'a> {
         }
 
         if self.partitions[index].file_rows + rows >= self.rows_in_a_file {
-            self.partitions[index].last_key = self.keys_of(&batch.slice(rows - 1, 1))?;
+            self.partitions[index].last_key = self.last_key_of(&batch)?;
         }
         let partition = &mut self.partitions[index];
         if partition.gathered.count == 0 {
@@ -156,12 +159,19 @@ impl<'a> Router<'a> {
             Some(file) => file,
             None => self.create_file(index).await?,
         };
+        let last = rows.batches.last().expect("the row group has rows");
+        self.partitions[index].written_key = self.last_key_of(last)?;
+        self.append(&file, rows).await?;
+        self.partitions[index].file = Some(file);
+        self.open.push_back(index);
+        Ok(())
+    }
+
+    async fn append(&mut self, file: &File, rows: Rows) -> Result<()> {
         // The pages grow while the rows are freed.
         let place = self.budget.encoding.admit(rows.bytes() * 3 / 2).await;
         self.output.check()?;
         file.append(self.encoder.start(rows, &file.pages), place);
-        self.partitions[index].file = Some(file);
-        self.open.push_back(index);
         Ok(())
     }
 
@@ -173,9 +183,43 @@ impl<'a> Router<'a> {
 
     async fn create_file(&mut self, index: usize) -> Result<File> {
         if self.open.len() == self.budget.uploads.open_files {
-            self.close_file(self.open[0]);
+            self.evict(self.open[0]).await?;
         }
         self.output.create(&self.partitions[index].directory).await
+    }
+
+    /// Closes a file before it is full, once it has the gathered rows that tie with its last.
+    async fn evict(&mut self, index: usize) -> Result<()> {
+        let gathered = mem::take(&mut self.partitions[index].gathered);
+        self.gathered_bytes -= gathered.bytes();
+        let (mut ties, mut rest) = (Rows::default(), Rows::default());
+        for batch in gathered.batches {
+            let tied = match rest.count {
+                0 => self.leading_ties(&batch, &self.partitions[index].written_key)?,
+                _ => 0,
+            };
+            let (front, back) = (
+                batch.slice(0, tied),
+                batch.slice(tied, batch.num_rows() - tied),
+            );
+            for (rows, part) in [(&mut ties, front), (&mut rest, back)] {
+                if part.num_rows() > 0 {
+                    rows.push(part.clone(), &column_bytes(&part));
+                }
+            }
+        }
+        if rest.count == 0 {
+            self.waiting.remove(&self.partitions[index].waiting_since);
+        }
+        self.gathered_bytes += rest.bytes();
+        self.partitions[index].gathered = rest;
+        if ties.count > 0 {
+            let file = self.take_file(index).expect("the file is open");
+            self.append(&file, ties).await?;
+            file.close();
+        }
+        self.close_file(index);
+        Ok(())
     }
 
     fn close_file(&mut self, index: usize) {
@@ -184,6 +228,7 @@ impl<'a> Router<'a> {
         }
         let partition = &mut self.partitions[index];
         partition.file_rows = partition.gathered.count;
+        partition.written_key.clear();
     }
 
     fn take_file(&mut self, index: usize) -> Option<File> {
@@ -195,6 +240,11 @@ impl<'a> Router<'a> {
         let keys = self.keys.iter().flatten();
         keys.map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows()))
             .collect()
+    }
+
+    /// A copy, which does not keep the batch in memory.
+    fn last_key_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        self.keys_of(&unshared(&batch.slice(batch.num_rows() - 1, 1))?)
     }
 
     /// How many of the first rows have this key.
@@ -213,11 +263,15 @@ fn head(batch: &RecordBatch, most_rows: usize, most_bytes: usize) -> (RecordBatc
     let mut rows = most_rows.min(batch.num_rows());
     loop {
         let head = batch.slice(0, rows);
-        let columns = head.columns().iter();
-        let bytes: Vec<_> = columns.map(|column| array_bytes(column)).collect();
+        let bytes = column_bytes(&head);
         if rows == 1 || bytes.iter().sum::<usize>() <= most_bytes {
             return (head, bytes);
         }
         rows /= 2;
     }
+}
+
+fn column_bytes(batch: &RecordBatch) -> Vec<usize> {
+    let columns = batch.columns().iter();
+    columns.map(|column| array_bytes(column)).collect()
 }
