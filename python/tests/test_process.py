@@ -117,8 +117,9 @@ def test_ctrl_c_removes_a_write_before_python_exits(python, tmp_path):
 
         threading.Thread(target=interrupt, daemon=True).start()
         session = gpu.Session({{"datafusion.execution.soft_max_rows_per_output_file": 500}})
+        rows = "SELECT * FROM range(1000000000) ORDER BY value"
         try:
-            session.sql("COPY (FROM range(1000000000) ORDER BY value) TO './' STORED AS PARQUET")
+            session.sql(f"COPY ({{rows}}) TO './' STORED AS PARQUET")
         except KeyboardInterrupt:
             os._exit(0)
         sys.exit(1)

@@ -52,7 +52,7 @@ def test_a_query_sees_files_as_they_are_now(tmp_path):
     session.sql(f"CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{tmp_path}/'")
 
     def rows():
-        return [len(session.sql(f"FROM {name}")) for name in ("t", f"'{tmp_path}/'")]
+        return [len(session.sql(f"SELECT * FROM {name}")) for name in ("t", f"'{tmp_path}/'")]
 
     assert rows() == [1, 1]
     session.sql(f"COPY (SELECT value AS k FROM range(5)) TO '{tmp_path}/' STORED AS PARQUET")
