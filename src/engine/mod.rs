@@ -42,7 +42,7 @@ pub use input::SortInput;
 #[cfg(test)]
 pub(crate) use launch::variants;
 pub use metrics::{MetricsSnapshot, SortMetrics};
-#[cfg(feature = "parquet")]
+#[cfg(feature = "datafusion")]
 pub(crate) use size::array_bytes;
 pub use size::used_bytes;
 pub use sorter::{SortedStream, Sorter};
