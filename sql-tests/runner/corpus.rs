@@ -15,7 +15,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion_gpu_sort::{CpuFallbackExec, Mode};
 use datafusion_sqllogictest::{read_dir_recursive, setup_scratch_dir};
 use futures::FutureExt;
-use sqllogictest::{TestErrorKind, parse_file};
+use sqllogictest::{TestError, TestErrorKind, parse_file};
 use tokio::runtime::Builder;
 
 use crate::session::{Plan, Ran, Record, Session};
@@ -139,6 +139,10 @@ async fn run_file(file: &Path, name: &Path, tally: &Mutex<Tally>) {
         let ran = run(&mut session, record).await;
         let Some(sql) = sql(record) else { continue };
         let difference = match ran {
+            Some(ran) if prints_metrics(sql, &ran) => {
+                add("records that print metrics, which vary from run to run", 1);
+                continue;
+            }
             Some(ran) => {
                 count_sorts(&ran, sql, &mut tally.lock().unwrap());
                 difference(&session, record, ran).await
@@ -221,6 +225,14 @@ async fn difference(session: &Session, record: &Record, ran: Ran) -> Option<Diff
             false => Difference::Failure(error),
         },
     )
+}
+
+/// Whether it is an `EXPLAIN ANALYZE` that ran as it should, whatever it printed.
+fn prints_metrics(sql: &str, ran: &Ran) -> bool {
+    let kind = ran.result.as_ref().err().map(TestError::kind);
+    starts_with(sql, "explain")
+        && sql.to_lowercase().contains("analyze")
+        && matches!(kind, None | Some(TestErrorKind::QueryResultMismatch { .. }))
 }
 
 fn count_sorts(ran: &Ran, sql: &str, tally: &mut Tally) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
@@ -103,13 +103,14 @@ impl Spy {
         let before = ctx.state();
         let spied =
             SessionStateBuilder::from(ctx.state()).with_physical_optimizer_rule(self.clone());
-        *ctx.state_ref().write() = spied.build();
+        let mut spied = spied.build();
         // The builder may have put a built-in function back in the place of Spark's.
-        for (name, function) in before.scalar_functions() {
-            if name == function.name() {
-                ctx.register_udf(function.as_ref().clone());
-            }
+        while let Some((_, function)) = (before.scalar_functions().iter())
+            .find(|&(name, function)| spied.scalar_functions()[name] != *function)
+        {
+            spied.register_udf(function.clone()).unwrap();
         }
+        *ctx.state_ref().write() = spied;
     }
 
     fn take(&self) -> Option<Plan> {
