@@ -31,10 +31,16 @@ impl Device {
 
     /// Opens every card that `selector` means.
     pub fn open_all(selector: &DeviceSelector) -> Result<Vec<Self>> {
-        discovery::select(selector)?
+        Self::open_each(selector)?.collect()
+    }
+
+    /// As `open_all`, where one card's failure leaves the others to be used.
+    pub(crate) fn open_each(
+        selector: &DeviceSelector,
+    ) -> Result<impl Iterator<Item = Result<Self>> + use<>> {
+        Ok(discovery::select(selector)?
             .into_iter()
-            .map(Self::open_card)
-            .collect()
+            .map(Self::open_card))
     }
 
     fn open_card(info: DeviceInfo) -> Result<Self> {
@@ -82,6 +88,11 @@ impl Device {
     /// The bytes that new buffers could take now.
     pub fn free_memory(self) -> Result<usize> {
         Ok(self.call(|driver| driver.free_memory())? + self.0.pool.cached_bytes())
+    }
+
+    /// The bytes that other programs leave to this process: free, or in our buffers.
+    pub(crate) fn available_memory(self) -> Result<usize> {
+        Ok(self.call(|driver| driver.free_memory())? + self.0.pool.held_bytes())
     }
 
     /// Hands the memory of dropped buffers back to the driver now, and not after a short idle time.

@@ -56,6 +56,12 @@ impl Pool {
         self.0.lock().cached_bytes
     }
 
+    /// All that we have from the driver, in use or not.
+    pub fn held_bytes(&self) -> usize {
+        let state = self.0.lock();
+        state.live_bytes + state.cached_bytes
+    }
+
     /// A block of exactly `bytes`, if possible one that `stream` can use without waiting.
     pub fn take(&self, stream: &Stream, bytes: usize) -> Result<Block> {
         let block = match self.take_cached(stream, bytes) {

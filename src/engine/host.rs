@@ -6,6 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 
+use super::used_bytes;
+
 /// The result of a call to a [`Host`]. Its error comes back as [`Error::Spill`](crate::Error::Spill).
 pub type HostResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -90,6 +92,24 @@ impl HostRows {
 
     pub fn rows(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    /// The earlier and the later half of the rows, or just the one row.
+    pub fn halves(&self) -> impl Iterator<Item = Self> + use<> {
+        let (mut earlier, mut later) = (Vec::new(), Vec::new());
+        let mut wanted = self.rows() / 2;
+        for batch in &self.batches {
+            let (rows, cut) = (batch.num_rows(), wanted.min(batch.num_rows()));
+            earlier.extend((cut > 0).then(|| batch.slice(0, cut)));
+            later.extend((cut < rows).then(|| batch.slice(cut, rows - cut)));
+            wanted -= cut;
+        }
+        let halves = [earlier, later].map(|batches| Self {
+            bytes: batches.iter().map(used_bytes).sum(),
+            batches,
+            reservations: self.reservations.clone(),
+        });
+        halves.into_iter().filter(|half| !half.batches.is_empty())
     }
 
     /// Joins neighbours into chunks of up to `most_bytes`.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::download::compact_views;
 use super::gpu::yield_now;
-use super::runs::Position;
+use super::runs::{Position, Sizes};
 use super::{Sorter, used_bytes};
 use crate::{Error, Result};
 
@@ -24,11 +24,12 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    /// Adds `batch` in slices of at most `most_bytes`, or of one row.
-    fn add(&mut self, batch: RecordBatch, most_bytes: usize) {
-        let rows = batch.num_rows();
-        let parts = if rows > MOST_SLICE_ROWS {
-            rows.div_ceil(MOST_SLICE_ROWS)
+    /// Adds `batch` in slices of at most a chunk, or of one row.
+    fn add(&mut self, batch: RecordBatch, sizes: Sizes) {
+        let (rows, most_bytes) = (batch.num_rows(), sizes.chunk_bytes());
+        let most_rows = sizes.chunk_rows().min(MOST_SLICE_ROWS);
+        let parts = if rows > most_rows {
+            rows.div_ceil(most_rows)
         } else {
             let bytes = used_bytes(&batch);
             if bytes <= most_bytes || rows == 1 || bytes <= 2 * used_bytes(&batch.slice(0, 0)) {
@@ -40,14 +41,16 @@ impl Pending {
         let step = rows.div_ceil(parts);
         (0..rows)
             .step_by(step)
-            .for_each(|start| self.add(batch.slice(start, step.min(rows - start)), most_bytes));
+            .for_each(|start| self.add(batch.slice(start, step.min(rows - start)), sizes));
     }
 
     /// The slices, rows and bytes of the next chunk, which has at least one slice.
-    pub fn next_chunk(&self, most_bytes: usize) -> (usize, usize, usize) {
+    pub fn next_chunk(&self, sizes: Sizes) -> (usize, usize, usize) {
         let (mut slices, mut rows, mut bytes) = (0, 0, 0);
         for (batch, size) in &self.slices {
-            if slices > 0 && bytes + size > most_bytes {
+            let fits = bytes + size <= sizes.chunk_bytes()
+                && rows + batch.num_rows() <= sizes.chunk_rows();
+            if slices > 0 && !fits {
                 break;
             }
             (slices, rows, bytes) = (slices + 1, rows + batch.num_rows(), bytes + size);
@@ -87,12 +90,12 @@ impl SortInput {
             Ok(pruned) => (pruned, Ok(())),
             Err(error) => (batch, Err(error)),
         };
-        let chunk_bytes = self.sorter.chunk_bytes();
+        let sizes = self.sorter.sizes();
         if batch.num_rows() > 0 {
-            self.pending.lock().add(batch, chunk_bytes);
+            self.pending.lock().add(batch, sizes);
         }
         pruned?;
-        self.submit_down_to(chunk_bytes).await
+        self.submit_down_to(sizes.chunk_bytes()).await
     }
 
     /// Adds the rows that are still waiting for a full chunk.

@@ -13,7 +13,7 @@ use super::compare::Bound;
 use super::context::SortContext;
 use super::download::Shape;
 use super::input::Pending;
-use super::runs::{Position, RunSet, Sorted};
+use super::runs::{Position, RunSet, Sizes, Sorted};
 use super::{BatchStream, Gpu, Host, SortInput, SortMetrics, SortSpec};
 use crate::Result;
 
@@ -27,7 +27,7 @@ struct Shared {
     pending: Mutex<Vec<Arc<Mutex<Pending>>>>,
     // What inputs read for every batch, kept outside the lock on the runs.
     threshold: RwLock<Option<Bound>>,
-    chunk_bytes: AtomicUsize,
+    capacity: AtomicUsize,
 }
 
 impl Sorter {
@@ -35,13 +35,13 @@ impl Sorter {
     pub fn new(gpu: &Gpu, spec: SortSpec, host: Arc<dyn Host>) -> Result<Self> {
         let context = Arc::new(SortContext::new(gpu, spec, host)?);
         let runs = RunSet::new(&context)?;
-        let chunk_bytes = runs.sizes().chunk_bytes().into();
+        let capacity = runs.sizes().capacity.into();
         Ok(Self(Arc::new(Shared {
             context,
             runs: runs.into(),
             pending: Mutex::default(),
             threshold: RwLock::default(),
-            chunk_bytes,
+            capacity,
         })))
     }
 
@@ -110,15 +110,16 @@ impl Sorter {
         self.0.threshold.read().clone()
     }
 
-    pub(super) fn chunk_bytes(&self) -> usize {
-        self.0.chunk_bytes.load(Relaxed)
+    pub(super) fn sizes(&self) -> Sizes {
+        Sizes {
+            capacity: self.0.capacity.load(Relaxed),
+        }
     }
 
     /// Moves one chunk from `pending` into the open run.
     pub(super) async fn submit(&self, position: Position, pending: &Mutex<Pending>) -> Result<()> {
         let mut runs = self.0.runs.lock().await;
-        let chunk_bytes = self.chunk_bytes();
-        let (slices, rows, bytes) = pending.lock().next_chunk(chunk_bytes);
+        let (slices, rows, bytes) = pending.lock().next_chunk(self.sizes());
         runs.make_room(rows, bytes).await?;
         let mut pending = pending.lock();
         pending.bytes -= bytes;
@@ -130,9 +131,7 @@ impl Sorter {
         runs.add(position, self.context().hold(batches, bytes));
 
         self.0.threshold.write().clone_from(&runs.threshold);
-        self.0
-            .chunk_bytes
-            .store(runs.sizes().chunk_bytes(), Relaxed);
+        self.0.capacity.store(runs.sizes().capacity, Relaxed);
         Ok(())
     }
 }

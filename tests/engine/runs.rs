@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use datafusion_gpu_sort::Error;
 use datafusion_gpu_sort::engine::SortSpec;
@@ -40,6 +40,16 @@ fn runs_merge_stably_within_the_device_limit() {
             "{metrics:?}"
         );
     }
+}
+
+#[test]
+fn rows_of_one_bit_stay_within_the_device_limit() {
+    const LIMIT: usize = 5 << 20;
+    let bits: BooleanArray = (0..600_000).map(|row| Some(row % 3 == 0)).collect();
+    let table = RecordBatch::try_from_iter([("bit", Arc::new(bits) as ArrayRef)]).unwrap();
+    let spec = on_small_device(&table, LIMIT);
+    let metrics = check(&table, &spec, &TestHost::unlimited());
+    assert!(metrics.peak_device_bytes <= LIMIT, "{metrics:?}");
 }
 
 #[test]

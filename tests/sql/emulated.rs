@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion_gpu_sort::device::{Device, DeviceSelector};
 use libloading::Library;
 
 use crate::harness::{
@@ -16,16 +17,16 @@ use crate::harness::{
 };
 use crate::oracle::{assert_equal, whole_rows};
 
-struct Emulator(Library);
+pub struct Emulator(Library);
 
 impl Emulator {
-    fn load() -> Self {
+    pub fn load() -> Self {
         let root = env::var_os("ROCM_PATH").expect("this test needs emulator/run");
         // SAFETY: the library is the one that the crate loads as its driver.
         Self(unsafe { Library::new(Path::new(&root).join("lib/libamdhip64.so")) }.unwrap())
     }
 
-    fn get(&self, name: &str) -> u64 {
+    pub fn get(&self, name: &str) -> u64 {
         // SAFETY: every getter of the emulator has this signature.
         unsafe {
             self.0
@@ -34,21 +35,28 @@ impl Emulator {
         .unwrap()()
     }
 
-    fn set(&self, name: &str, value: u64) {
+    pub fn set(&self, name: &str, value: u64) {
         // SAFETY: every setter of the emulator has this signature.
         unsafe { self.0.get::<extern "C" fn(u64)>(format!("emulator_{name}")) }.unwrap()(value);
     }
 
-    /// How many calls a query makes on a device that has run it before.
-    async fn calls_of(&self, session: &Session, sql: &str) -> u64 {
+    /// How many calls a query makes on a device that has run it before and holds no memory.
+    pub async fn calls_of(&self, session: &Session, sql: &str) -> u64 {
         session.on_gpu(sql).await;
+        self.until_the_device_is_empty().await;
         let before = self.get("calls");
         session.on_gpu(sql).await;
         self.get("calls") - before
     }
 
+    /// Recycled memory goes too, so that the next query calls the driver for each allocation.
     async fn until_the_device_is_empty(&self) {
-        eventually(|| self.get("device_bytes") == 0).await;
+        let device = Device::open(&DeviceSelector::Auto).unwrap();
+        eventually(|| {
+            device.release_cached_memory();
+            self.get("device_bytes") == 0
+        })
+        .await;
     }
 }
 
@@ -69,14 +77,19 @@ fn session(size: Size) -> Session {
 }
 
 async fn fail_each_call(size: Size) {
-    let (emulator, session) = (Emulator::load(), session(size));
+    let (emulator, mut session) = (Emulator::load(), session(size));
     let report = session.on_gpu(SORT).await.report;
     assert_eq!(report.total("device_sorts") > 1, size != Size::InMemory);
     assert_eq!(report.total("spill_count") > 0, size == Size::Spilling);
     let expected = whole_rows(&session.stock(SORT).await);
     let (calls, mut fallbacks) = (emulator.calls_of(&session, SORT).await, 0);
-    println!("{calls} calls");
+    let streams = emulator.get("streams");
     for call in 1..=calls {
+        if size == Size::InMemory {
+            // A new limit has a new budget, which no earlier refusal has made smaller.
+            session = session.set("gpu_sort.device_memory_limit", format!("{}M", 100 + call));
+        }
+        emulator.until_the_device_is_empty().await;
         emulator.set("fail_call", call);
         match session.try_run(SORT).await {
             Ok(answer) => {
@@ -98,7 +111,9 @@ async fn fail_each_call(size: Size) {
     }
     assert!(fallbacks > 0);
     session.agree(SORT).await;
-    emulator.until_the_device_is_empty().await;
+    assert_eq!(emulator.get("streams"), streams);
+    // An idle process hands its memory back by itself.
+    eventually(|| emulator.get("device_bytes") == 0).await;
 }
 
 #[tokio::test]
@@ -182,11 +197,11 @@ async fn a_query_may_be_cancelled_in_any_phase() {
                     () = reached => cancelled += 1,
                 }
                 session.until_nothing_is_held().await;
+                emulator.until_the_device_is_empty().await;
             }
             assert!(cancelled > 0);
             session.agree(SORT).await;
         }
-        emulator.until_the_device_is_empty().await;
     }
 }
 

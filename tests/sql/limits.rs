@@ -3,6 +3,8 @@
 use std::process::Command;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::util::pretty::pretty_format_batches;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryPool};
@@ -10,7 +12,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::collect;
 use datafusion_gpu_sort::SortReport;
 
-use crate::harness::{SHAPES, SORT, Session, in_fresh_process, numbers};
+use crate::harness::{Answer, SHAPES, SORT, Session, in_fresh_process, numbers};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_shape_sorts_in_runs_on_a_small_device() {
@@ -156,6 +158,61 @@ async fn a_fair_pool_gives_the_share_of_the_sorts_that_are_replaced() {
     collect(plan.clone(), session.ctx.task_ctx()).await.ok();
     let report = SortReport::of(plan.as_ref());
     assert_eq!(report.fallback_reasons, ["fewer than 12001 rows"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn runs_do_not_spill_in_a_fair_pool_that_fits_datafusions_sorts() {
+    let pool = Arc::new(FairSpillPool::new(2 * 24 * 40_000));
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc();
+    let session =
+        Session::with_runtime(runtime.unwrap()).set("gpu_sort.device_memory_limit", "512K");
+    let answer = session.table(numbers(40_000)).on_gpu(SORT).await;
+    assert!(answer.report.total("device_sorts") > 1);
+    assert_eq!(answer.report.total("spill_count"), 0);
+    let unlimited = Session::new().table(numbers(40_000));
+    unlimited.check_order(SORT, &answer).await;
+}
+
+#[tokio::test]
+async fn dictionaries_views_and_nested_columns_come_back_from_spill_files() {
+    let session = Session::starved(RuntimeEnvBuilder::new()).small_device();
+    let session = session.table(numbers(6000));
+    for key in ["code", "text", "list"] {
+        let sql = format!(
+            "SELECT arrow_cast(concat('code ', k + id / 250 * 101), 'Dictionary(Int8, Utf8)') AS code,
+                arrow_cast(concat('a text that no view holds ', k * g), 'Utf8View') AS text,
+                [arrow_cast(concat('an item that no view holds ', g), 'Utf8View'), NULL] AS list,
+                id
+            FROM t ORDER BY {key}, id"
+        );
+        let answer = session.on_gpu(&sql).await;
+        assert!(answer.report.total("spill_count") > 1);
+        // DataFusion's own sort overflows the dictionary's keys.
+        let expected = session.stock(&sql.replace("Int8", "Int32")).await;
+        assert_eq!(decoded(&answer), decoded(&expected), "{key}");
+    }
+}
+
+fn decoded(answer: &Answer) -> String {
+    pretty_format_batches(&answer.batches).unwrap().to_string()
+}
+
+/// The cut that keeps 32-bit offsets from overflowing follows the device's size, up to 40 MiB.
+#[tokio::test]
+async fn long_strings_come_out_in_batches_that_are_cut_by_bytes() {
+    let text = |n: usize| format!("{n:03}").repeat(10_000);
+    let texts = StringArray::from_iter_values((0..300).map(|n| text(n * 7 % 300)));
+    let texts: ArrayRef = Arc::new(texts);
+    for (device, limit, rows) in [("64M", "", 300), ("4M", "", 300), ("4M", "LIMIT 4", 4)] {
+        let session = Session::new().set("gpu_sort.device_memory_limit", device);
+        let sql = format!("SELECT k FROM t ORDER BY k {limit}");
+        let answer = session.keys([texts.clone()]).on_gpu(&sql).await;
+        let expected = StringArray::from_iter_values((0..rows).map(text));
+        assert!(answer.column(0).as_ref() == &expected);
+        for batch in &answer.batches {
+            assert!(batch.column(0).as_string::<i32>().values().len() <= 2 << 20);
+        }
+    }
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod arrow_input;
 mod cleanup;
 mod emulated;
+mod emulated_cards;
 mod fallback;
 mod fresh_process;
 mod harness;

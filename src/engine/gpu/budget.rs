@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 /// A smaller budget would spend its time on launches.
 const LEAST_CAPACITY: usize = 256 << 10;
-/// How long a refusal keeps the budget small. The program that caused it may be gone by then.
+/// How long a budget stays small. The program that caused it may be gone by then.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Budget {
@@ -22,7 +22,7 @@ pub(crate) struct Budget {
 
 #[derive(Default)]
 struct State {
-    /// The capacity since the card last refused memory, and when that was.
+    /// The capacity since the card last turned out to have less, and when that was.
     reduced: Option<(usize, Instant)>,
     parked: usize,
     working: usize,
@@ -31,12 +31,16 @@ struct State {
 
 impl Budget {
     pub(super) fn new(card_memory: usize, limit: Option<usize>) -> Self {
-        // The rest is for the driver's context and for code.
-        let usable = card_memory / 16 * 15;
+        let usable = Self::usable_part(card_memory);
         Self {
             full_capacity: limit.map_or(usable, |limit| limit.min(usable)),
             state: Mutex::default(),
         }
+    }
+
+    /// The rest is for the driver's context and for code.
+    pub fn usable_part(bytes: usize) -> usize {
+        bytes / 16 * 15
     }
 
     fn capacity_in(&self, state: &mut State) -> usize {
@@ -54,11 +58,18 @@ impl Budget {
         self.capacity_in(&mut self.state.lock())
     }
 
-    /// The card refused memory while it had `free` bytes: others use it too, so plan with less.
-    pub fn note_refusal(&self, free: usize) {
+    /// Others use the card too, so plan with no more than `bytes`.
+    pub fn shrink_to(&self, bytes: usize) {
         let mut state = self.state.lock();
-        let capacity = (self.capacity_in(&mut state) / 2).min(free + state.parked + state.working);
-        state.reduced = Some((capacity, Instant::now()));
+        if bytes < self.capacity_in(&mut state) {
+            state.reduced = Some((bytes, Instant::now()));
+        }
+    }
+
+    /// Whether half is left for work. It may not be after the budget has shrunk.
+    pub fn has_room_to_work(&self) -> bool {
+        let mut state = self.state.lock();
+        state.parked <= self.capacity_in(&mut state) / 2
     }
 }
 

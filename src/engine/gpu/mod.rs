@@ -39,6 +39,15 @@ pub(super) struct Site {
     pub budget: Arc<Budget>,
 }
 
+impl Site {
+    /// Cuts the budget to `most`, and to what other programs leave of the card.
+    pub fn shrink_budget(&self, most: usize) -> Result<()> {
+        let available = Budget::usable_part(self.card.device.available_memory()?);
+        self.budget.shrink_to(most.min(available));
+        Ok(())
+    }
+}
+
 type Opening = Shared<Job<Gpu>>;
 
 static OPENINGS: LazyLock<Mutex<HashMap<DeviceSelector, Opening>>> = LazyLock::new(Mutex::default);
@@ -93,13 +102,24 @@ impl Gpu {
         }
         device::guard_exit();
         let wanted = selector.clone();
-        let opening = Job::on_thread(async move {
-            let cards = Device::open_all(&wanted)?.into_iter().map(Card::open);
-            cards.collect::<Result<_>>().map(Self)
-        })
-        .shared();
+        let opening = Job::on_thread(async move { Self::open_cards(&wanted) }).shared();
         openings.insert(selector.clone(), opening.clone());
         opening
+    }
+
+    /// A card that does not open, as when another program fills it, is left out if any other does.
+    fn open_cards(selector: &DeviceSelector) -> Result<Self> {
+        let opened: Vec<_> = Device::open_each(selector)?
+            .map(|device| Card::open(device?))
+            .collect();
+        let cards: Arc<[_]> = opened.iter().flatten().cloned().collect();
+        for error in opened.into_iter().filter_map(Result::err) {
+            if cards.is_empty() {
+                return Err(error);
+            }
+            log::warn!("a card did not open, and is left out: {error}");
+        }
+        Ok(Self(cards))
     }
 
     fn healthy(self) -> Result<Self> {

@@ -221,6 +221,7 @@ impl Merge {
             return Ok(());
         };
         let batch = batches.swap_remove(0);
+        let bytes = Sizes::weight(batch.num_rows(), bytes);
         let bound = Bound::last_of(&batch);
         self.cursors[run].loaded.push_back(Slice {
             batch,

@@ -9,6 +9,7 @@ mod stored;
 
 pub(super) use open::Position;
 pub(super) use set::RunSet;
+pub(super) use sizes::Sizes;
 
 use std::sync::Arc;
 
@@ -17,7 +18,6 @@ use futures::future::BoxFuture;
 
 use self::merge::merge;
 use self::open::OpenRun;
-use self::sizes::Sizes;
 use self::stored::StoredRun;
 use super::BatchStream;
 use super::context::SortContext;

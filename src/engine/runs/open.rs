@@ -28,6 +28,18 @@ struct Chunk {
     device: Option<Arc<DeviceChunk>>,
 }
 
+impl Chunk {
+    fn new(context: &SortContext, position: Position, host: HostRows) -> Self {
+        Self {
+            position,
+            rows: host.rows(),
+            device_bytes: context.layout.device_bytes(host.bytes),
+            host: Some(Arc::new(host)),
+            device: None,
+        }
+    }
+}
+
 /// Chunks go up as they arrive while the budget lets them park, and otherwise just before the sort.
 pub(crate) struct OpenRun {
     context: Arc<SortContext>,
@@ -38,7 +50,10 @@ pub(crate) struct OpenRun {
     /// Uploads in flight, oldest first, each with the index of its chunk.
     uploads: VecDeque<(Job<DeviceChunk>, usize)>,
     /// Chunks before this one have been offered to [`Self::release_host_copies`].
-    released: usize,
+    /// `None` until the first offer.
+    released: Option<usize>,
+    /// The budget's capacity when the run began.
+    planned_capacity: usize,
     rows: usize,
     device_bytes: usize,
     unparked_bytes: usize,
@@ -58,11 +73,12 @@ impl OpenRun {
         Self {
             context: Arc::clone(context),
             lease: Lease::new(&site.budget),
+            planned_capacity: site.budget.capacity(),
             site,
             arena: Arc::default(),
             chunks: Vec::new(),
             uploads: VecDeque::new(),
-            released: 0,
+            released: None,
             rows: 0,
             device_bytes: 0,
             unparked_bytes: 0,
@@ -112,18 +128,12 @@ impl OpenRun {
 
     pub fn add(&mut self, position: Position, host: HostRows) {
         self.started.get_or_insert_with(Instant::now);
-        let (rows, device_bytes) = (host.rows(), self.context.layout.device_bytes(host.bytes));
+        let device_bytes = self.context.layout.device_bytes(host.bytes);
         let is_parked = !self.was_refused && self.lease.try_park_more(device_bytes);
         if host.reservations.is_empty() && (!is_parked || self.context.layout.has_host_columns()) {
             self.stranded_bytes += host.bytes;
         }
-        self.append(Chunk {
-            position,
-            rows,
-            device_bytes,
-            host: Some(Arc::new(host)),
-            device: None,
-        });
+        self.append(Chunk::new(&self.context, position, host));
         if is_parked {
             self.upload(self.chunks.len() - 1);
         } else {
@@ -151,7 +161,7 @@ impl OpenRun {
         match self.settle_uploads(self.context.share.jobs() - 1).await {
             Err(Error::DeviceMemory(_)) if self.was_refused => Ok(()),
             Err(Error::DeviceMemory(_)) => self.note_refusal(),
-            other => other,
+            settled => settled.and_then(|()| self.release_host_copies()),
         }
     }
 
@@ -166,27 +176,34 @@ impl OpenRun {
                     self.unparked_bytes += chunk.device_bytes
                 })?));
         }
-        self.release_host_copies();
         Ok(())
     }
 
-    /// Once the host is short of memory, rows that are on the device live only there.
-    fn release_host_copies(&mut self) {
+    /// Once the host is short of memory, rows that are on the device live only there. They can
+    /// leave it only by being sorted, so the card must have room for that.
+    fn release_host_copies(&mut self) -> Result<()> {
         if !self.context.is_short_of_memory() || self.context.layout.has_host_columns() {
-            return;
+            return Ok(());
+        }
+        if self.released.is_none() {
+            self.site.shrink_budget(usize::MAX)?;
+        }
+        let released = self.released.get_or_insert(0);
+        if self.was_refused || !self.site.budget.has_room_to_work() {
+            return Ok(());
         }
         let settled = self
             .uploads
             .front()
-            .map_or(self.chunks.len(), |(_, index)| *index)
-            .max(self.released);
-        for chunk in self.chunks[self.released..settled]
+            .map_or(self.chunks.len(), |(_, index)| *index);
+        for chunk in self.chunks[*released..settled]
             .iter_mut()
             .filter(|chunk| chunk.device.is_some())
         {
             chunk.host = None;
         }
-        self.released = settled;
+        *released = settled;
+        Ok(())
     }
 
     /// The run's rows, unless some are only on the device.
@@ -194,12 +211,10 @@ impl OpenRun {
         self.chunks.iter().map(|chunk| chunk.host.clone()).collect()
     }
 
+    /// All runs that were planned for one capacity halve it once between them.
     fn note_refusal(&mut self) -> Result<()> {
         self.was_refused = true;
-        self.site
-            .budget
-            .note_refusal(self.site.card.device.free_memory()?);
-        Ok(())
+        self.site.shrink_budget(self.planned_capacity / 2)
     }
 
     /// Halves of the run, which give back what device memory they can.
@@ -207,12 +222,26 @@ impl OpenRun {
         self.note_refusal()?;
         let mut chunks = std::mem::take(&mut self.chunks);
         chunks.sort_by_key(|chunk| chunk.position);
+        if let [
+            Chunk {
+                position,
+                host: Some(host),
+                ..
+            },
+        ] = &chunks[..]
+        {
+            let halves = host
+                .halves()
+                .map(|half| Chunk::new(&self.context, *position, half));
+            chunks = halves.collect();
+        }
         let later = chunks.split_off(chunks.len().div_ceil(2));
         let halves = [chunks, later]
             .into_iter()
             .filter(|half| !half.is_empty())
             .map(|half| {
                 let mut run = Self::at(&self.context, self.site.clone());
+                run.planned_capacity = self.planned_capacity;
                 for chunk in half {
                     run.append(Chunk {
                         device: chunk.device.filter(|_| chunk.host.is_none()),
@@ -263,7 +292,7 @@ impl OpenRun {
         let (batch_rows, batch_bytes) = match batches {
             Batches::Output => (context.spec.batch_size, usize::MAX),
             Batches::Stored => (
-                (stored_bytes * self.rows).div_ceil(self.device_bytes),
+                (stored_bytes * self.rows).div_ceil(Sizes::weight(self.rows, self.device_bytes)),
                 2 * stored_bytes,
             ),
         };

@@ -210,13 +210,14 @@ impl RunSet {
             .chain(sealing)
             .chain([self.open.take().host_copy()])
             .collect();
+        // The reservations end here, since whoever sorts these rows next makes its own.
+        self.stored.iter_mut().for_each(StoredRun::end_reservations);
         let stored = stream::iter(std::mem::take(&mut self.stored)).flat_map(StoredRun::read);
         let held = backups
             .into_iter()
             .collect::<Option<Vec<_>>>()?
             .into_iter()
             .flatten();
-        // The reservations end here, since whoever sorts these rows next makes its own.
         let batches: Vec<_> = held.flat_map(|rows| rows.batches.clone()).collect();
         Some(stored.chain(stream::iter(batches).map(Ok)).boxed())
     }

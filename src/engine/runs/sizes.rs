@@ -25,6 +25,16 @@ impl Sizes {
         (self.capacity / 64).min(SLOT_BYTES - (16 << 10))
     }
 
+    /// The rows of one upload. Sorting takes memory for each row, however few bits it has.
+    pub fn chunk_rows(self) -> usize {
+        self.capacity / 256
+    }
+
+    /// What rows count for in a merge step and a stored batch, for the same reason.
+    pub fn weight(rows: usize, bytes: usize) -> usize {
+        bytes.max(4 * rows)
+    }
+
     /// The device memory that gathered pieces pass through, for a run of `bytes`.
     pub fn gather_bytes(self, bytes: usize) -> usize {
         (self.capacity / 16)
