@@ -1,12 +1,13 @@
 //! What every step of one sort shares.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
+use parking_lot::Mutex;
 
 use super::gpu::{Job, Share, Site};
-use super::host::{HostRows, Reservation};
+use super::host::{Backup, HostRows, Reservation};
 use super::layout::Layout;
 use super::{Gpu, Host, SortMetrics, SortSpec};
 use crate::Result;
@@ -20,6 +21,7 @@ pub(super) struct SortContext {
     pub metrics: Arc<SortMetrics>,
     pub share: Share,
     was_refused: AtomicBool,
+    backups: Mutex<Vec<Weak<Backup>>>,
 }
 
 impl SortContext {
@@ -33,6 +35,7 @@ impl SortContext {
             host,
             share: Share::new(),
             was_refused: AtomicBool::new(false),
+            backups: Mutex::default(),
         })
     }
 
@@ -49,13 +52,31 @@ impl SortContext {
     /// Holds batches of `bytes` bytes, under a reservation if the host grants one.
     pub fn hold(&self, batches: Vec<RecordBatch>, bytes: usize) -> HostRows {
         // A quarter more stands for the input that we have freed and the allocator still has.
-        let reservations =
-            Vec::from_iter(Reservation::try_new(&self.host, bytes + bytes / 4).map(Arc::new));
+        let reserve = || Reservation::try_new(&self.host, bytes + bytes / 4).map(Arc::new);
+        let reservations = Vec::from_iter(reserve().or_else(|| {
+            // A run that is coming down is on the host twice, which is no reason to spill.
+            (!self.is_short_of_memory()).then(|| self.drop_backups())?;
+            reserve()
+        }));
         self.was_refused.fetch_or(reservations.is_empty(), Relaxed);
         HostRows {
             batches,
             bytes,
             reservations,
+        }
+    }
+
+    /// Keeps `rows` until the result drops, or the host first runs out of room.
+    pub fn back_up(&self, rows: Option<Vec<Arc<HostRows>>>) -> Arc<Backup> {
+        let (backup, mut backups) = (Arc::new(Mutex::new(rows)), self.backups.lock());
+        backups.retain(|earlier| earlier.strong_count() > 0);
+        backups.push(Arc::downgrade(&backup));
+        backup
+    }
+
+    fn drop_backups(&self) {
+        for backup in self.backups.lock().iter().filter_map(Weak::upgrade) {
+            *backup.lock() = None;
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
 
 use super::used_bytes;
 
@@ -17,6 +18,9 @@ pub trait Host: Send + Sync {
     fn try_grow(&self, bytes: usize) -> bool;
     /// Ends a reservation.
     fn shrink(&self, bytes: usize);
+    /// Called when a failed sort hands its rows back. The host may end all reservations now, and
+    /// ignore the calls to `shrink` that follow as cancelled work winds down.
+    fn release_all(&self) {}
     /// Starts a temporary file. It is called on the engine's threads and may block.
     fn create_spill(&self, schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>>;
 }
@@ -71,6 +75,10 @@ impl Drop for Reservation {
         self.host.shrink(self.bytes);
     }
 }
+
+/// The rows of a run that a job has taken, for the CPU if that job fails. `None` if some of them
+/// are only on the device, or if the host needed their memory.
+pub(super) type Backup = Mutex<Option<Vec<Arc<HostRows>>>>;
 
 /// Consecutive batches in host memory.
 #[derive(Clone)]

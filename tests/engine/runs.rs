@@ -43,6 +43,15 @@ fn runs_merge_stably_within_the_device_limit() {
 }
 
 #[test]
+fn a_merge_of_many_runs_stays_within_a_small_limit() {
+    const LIMIT: usize = 384 << 10;
+    let table = numbered(vec![integers(150_000, i64::MAX, 9)]);
+    let spec = on_small_device(&table, LIMIT);
+    let metrics = check(&table, &spec, &TestHost::unlimited());
+    assert!(metrics.peak_device_bytes <= LIMIT, "{metrics:?}");
+}
+
+#[test]
 fn rows_of_one_bit_stay_within_the_device_limit() {
     const LIMIT: usize = 5 << 20;
     let bits: BooleanArray = (0..600_000).map(|row| Some(row % 3 == 0)).collect();

@@ -55,7 +55,7 @@ async fn a_full_card_leaves_the_sort_to_datafusion() {
 #[tokio::test]
 async fn a_fallback_gets_the_pool_that_stored_runs_held() {
     if in_fresh_process() {
-        // The runs take 2.5 MB, and DataFusion's sort needs 3 MB before it takes a row.
+        // The runs take up to 2.5 MB, and DataFusion's sort needs 3 MB before it takes a row.
         let pool = Arc::new(GreedyMemoryPool::new(4_000_000));
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc();
         let session = Session::with_runtime(runtime.unwrap())
@@ -93,6 +93,20 @@ async fn runs_spread_over_the_cards_and_leave_out_one_that_is_lost() {
         let error = session.error(SORT).await;
         assert!(error.contains("illegal memory access"), "{error}");
         session.agree(SORT).await;
+    }
+}
+
+#[tokio::test]
+async fn runs_move_from_a_full_card_to_another() {
+    if in_fresh_process_with(&[("EMULATOR_DEVICES", "2"), ("EMULATOR_MEMORY", "8388608")]) {
+        let session = Session::new().table(numbers(20_000));
+        Session::new().table(numbers(10)).on_gpu(SORT).await;
+        let first = Device::open(&"hip:0".parse().unwrap()).unwrap();
+        let _all = first.stream().unwrap().zeroed::<u8>(8 << 20).unwrap();
+        // One of two sorts starts on the full card, and is split there.
+        let answers = [session.agree(SORT).await, session.agree(SORT).await];
+        let sorts = answers.map(|answer| answer.report.total("device_sorts"));
+        assert!(sorts[0] + sorts[1] > 2, "{sorts:?}");
     }
 }
 

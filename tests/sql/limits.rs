@@ -162,15 +162,19 @@ async fn a_fair_pool_gives_the_share_of_the_sorts_that_are_replaced() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn runs_do_not_spill_in_a_fair_pool_that_fits_datafusions_sorts() {
-    let pool = Arc::new(FairSpillPool::new(2 * 24 * 40_000));
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc();
-    let session =
-        Session::with_runtime(runtime.unwrap()).set("gpu_sort.device_memory_limit", "512K");
-    let answer = session.table(numbers(40_000)).on_gpu(SORT).await;
-    assert!(answer.report.total("device_sorts") > 1);
-    assert_eq!(answer.report.total("spill_count"), 0);
-    let unlimited = Session::new().table(numbers(40_000));
-    unlimited.check_order(SORT, &answer).await;
+    const ROWS: usize = 40_000;
+    // Many runs, and two that come down while all the input is still held.
+    for device in ["512K", "2M"] {
+        let pool = Arc::new(FairSpillPool::new(2 * 24 * ROWS));
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc();
+        let session =
+            Session::with_runtime(runtime.unwrap()).set("gpu_sort.device_memory_limit", device);
+        let answer = session.table(numbers(ROWS)).on_gpu(SORT).await;
+        assert!(answer.report.total("device_sorts") > 1);
+        assert_eq!(answer.report.total("spill_count"), 0, "{device}");
+        let unlimited = Session::new().table(numbers(ROWS));
+        unlimited.check_order(SORT, &answer).await;
+    }
 }
 
 #[tokio::test]

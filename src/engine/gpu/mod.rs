@@ -123,39 +123,38 @@ impl Gpu {
     }
 
     fn healthy(self) -> Result<Self> {
-        self.next_card(0).map(drop).map(|()| self)
+        self.sites(None).map(drop).map(|()| self)
     }
 
-    /// The first card from `start` on that no fault has killed.
-    fn next_card(&self, start: usize) -> Result<&Arc<Card>> {
-        let cards = self
-            .0
-            .iter()
-            .cycle()
-            .skip(start % self.0.len())
-            .take(self.0.len());
-        let mut checked = cards.map(|card| card.health().map(|()| card));
-        let first = checked.next().expect("a selector means at least one card");
-        first.or_else(|fault| checked.find_map(Result::ok).ok_or(fault))
+    /// At least one card: those that no fault has killed, less any that would hold the rest back.
+    fn sites(&self, limit: Option<usize>) -> Result<Vec<Site>> {
+        let alive = self.0.iter().filter(|card| card.health().is_ok());
+        let mut sites = Vec::from_iter(alive.map(|card| Site {
+            card: Arc::clone(card),
+            budget: card.budget(limit),
+        }));
+        let capacities = Vec::from_iter(sites.iter().map(|site| site.budget.capacity()));
+        let Some(largest) = capacities.iter().max() else {
+            return self.0[0].health().map(|()| sites);
+        };
+        let mut is_large = capacities.iter().map(|capacity| *capacity > largest / 16);
+        sites.retain(|_| is_large.next() == Some(true));
+        Ok(sites)
     }
 
     /// The cards take turns.
     pub(super) fn site(&self, limit: Option<usize>) -> Result<Site> {
         static TURN: AtomicUsize = AtomicUsize::new(0);
-        let card = self.next_card(TURN.fetch_add(1, Relaxed))?;
-        Ok(Site {
-            card: Arc::clone(card),
-            budget: card.budget(limit),
-        })
+        let mut sites = self.sites(limit)?;
+        Ok(sites.swap_remove(TURN.fetch_add(1, Relaxed) % sites.len()))
     }
 
-    /// The smallest budget among the cards.
-    pub(super) fn capacity(&self, limit: Option<usize>) -> usize {
-        self.0
-            .iter()
-            .map(|card| card.budget(limit).capacity())
-            .min()
-            .unwrap_or(0)
+    /// The smallest budget among the cards that take turns.
+    pub(super) fn capacity(&self, limit: Option<usize>) -> Result<usize> {
+        let sites = self.sites(limit)?.into_iter();
+        Ok(sites
+            .map(|site| site.budget.capacity())
+            .fold(usize::MAX, usize::min))
     }
 
     pub(super) fn card_count(&self) -> usize {

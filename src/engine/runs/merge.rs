@@ -17,6 +17,7 @@ use crate::engine::context::SortContext;
 use crate::engine::download::Shape;
 use crate::engine::gpu::Job;
 use crate::engine::host::{HostRows, Reservation};
+use crate::engine::order::scratch_per_row;
 
 /// While one step's rows come down, the next one's go up.
 const STEPS_IN_FLIGHT: usize = 3;
@@ -114,6 +115,14 @@ struct Slice {
 }
 
 impl Slice {
+    fn of(mut stored: HostRows) -> Self {
+        Self {
+            bytes: Sizes::weight(stored.rows(), stored.bytes),
+            batch: stored.batches.swap_remove(0),
+            reservations: stored.reservations,
+        }
+    }
+
     /// Removes and returns the first `rows` rows.
     fn split_front(&mut self, rows: usize) -> Self {
         let (total, whole) = (self.batch.num_rows(), self.batch.clone());
@@ -129,7 +138,27 @@ impl Slice {
 
 struct Cursor {
     unread: BoxStream<'static, Result<HostRows>>,
+    /// What is left of a batch that was too large to load at once.
+    rest: Option<Slice>,
     loaded: VecDeque<Slice>,
+}
+
+impl Cursor {
+    /// The next rows, which take about `most` bytes of the device to sort, or less.
+    async fn read(&mut self, context: &SortContext, most: usize) -> Result<Option<Slice>> {
+        if self.rest.is_none() {
+            self.rest = self.unread.try_next().await?.map(Slice::of);
+        }
+        let Some(rest) = &mut self.rest else {
+            return Ok(None);
+        };
+        let rows = rest.batch.num_rows();
+        let bytes = context.layout.device_bytes(rest.bytes) + rows * scratch_per_row(&context.spec);
+        Ok(match rows.div_ceil(bytes.div_ceil(most)) {
+            part if part < rows => Some(rest.split_front(part)),
+            _ => self.rest.take(),
+        })
+    }
 }
 
 struct Merge {
@@ -152,6 +181,7 @@ impl Merge {
         let frontier = (0..runs.len()).rev().map(|run| (None, run)).collect();
         let cursors = runs.into_iter().map(|run| Cursor {
             unread: run.read_held(),
+            rest: None,
             loaded: VecDeque::new(),
         });
         Self {
@@ -165,13 +195,11 @@ impl Merge {
 
     /// The slices of the next step with their runs, in the order of the runs.
     async fn next_step(&mut self) -> Result<Option<Vec<(usize, Slice)>>> {
-        let on_device = Sizes {
-            capacity: self
-                .context
-                .gpu
-                .capacity(self.context.spec.device_memory_limit),
-        }
-        .merge_bytes();
+        let limit = self.context.spec.device_memory_limit;
+        let sizes = Sizes {
+            capacity: self.context.gpu.capacity(limit)?,
+        };
+        let on_device = sizes.merge_bytes();
         let most_bytes = self
             .block
             .as_ref()
@@ -184,7 +212,7 @@ impl Merge {
             {
                 break;
             }
-            self.load(*run).await?;
+            self.load(*run, sizes).await?;
         }
         let cut = self
             .frontier
@@ -209,26 +237,16 @@ impl Merge {
     }
 
     /// Reads a batch of the run that is last in the frontier, and moves it to its new place there.
-    async fn load(&mut self, run: usize) -> Result<()> {
-        let next = self.cursors[run].unread.try_next().await?;
+    async fn load(&mut self, run: usize, sizes: Sizes) -> Result<()> {
+        let most = sizes.block_bytes(self.cursors.len());
+        let next = self.cursors[run].read(&self.context, most).await?;
         self.frontier.pop();
-        let Some(HostRows {
-            mut batches,
-            bytes,
-            reservations,
-        }) = next
-        else {
+        let Some(slice) = next else {
             return Ok(());
         };
-        let batch = batches.swap_remove(0);
-        let bytes = Sizes::weight(batch.num_rows(), bytes);
-        let bound = Bound::last_of(&batch);
-        self.cursors[run].loaded.push_back(Slice {
-            batch,
-            bytes,
-            reservations,
-        });
-        self.loaded_bytes += bytes;
+        let bound = Bound::last_of(&slice.batch);
+        self.loaded_bytes += slice.bytes;
+        self.cursors[run].loaded.push_back(slice);
 
         let mut failure = Ok(());
         let place = self.frontier.partition_point(|(other, other_run)| {

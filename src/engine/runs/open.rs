@@ -217,7 +217,7 @@ impl OpenRun {
         self.site.shrink_budget(self.planned_capacity / 2)
     }
 
-    /// Halves of the run, which give back what device memory they can.
+    /// Halves of the run, which give back what device memory they can, and may go to other cards.
     pub fn split_after_refusal(mut self) -> Result<Vec<Self>> {
         self.note_refusal()?;
         let mut chunks = std::mem::take(&mut self.chunks);
@@ -240,7 +240,10 @@ impl OpenRun {
             .into_iter()
             .filter(|half| !half.is_empty())
             .map(|half| {
-                let mut run = Self::at(&self.context, self.site.clone());
+                let mut run = match half.iter().all(|chunk| chunk.host.is_some()) {
+                    true => Self::new(&self.context)?,
+                    false => Self::at(&self.context, self.site.clone()),
+                };
                 run.planned_capacity = self.planned_capacity;
                 for chunk in half {
                     run.append(Chunk {
@@ -248,9 +251,9 @@ impl OpenRun {
                         ..chunk
                     });
                 }
-                run
+                Ok(run)
             });
-        Ok(halves.collect())
+        halves.collect()
     }
 
     /// Sorts the run for a consumer that may stall. If the budget has no room to park the result,

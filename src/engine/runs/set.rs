@@ -12,25 +12,21 @@ use crate::engine::compare::Bound;
 use crate::engine::context::SortContext;
 use crate::engine::download::Shape;
 use crate::engine::gpu::{Job, first_result};
-use crate::engine::host::HostRows;
+use crate::engine::host::{Backup, HostRows};
 
 /// Under a limit, a run takes at least this many rows before it is cut down, so that the fixed
 /// cost of a sort stays small beside that of its rows.
 const LEAST_ROWS_BEFORE_SELECTING: usize = 1 << 16;
-
-/// The rows of a run that a job has taken, for the CPU if that job fails. `None` if some of them
-/// are only on the device.
-type Backup = Option<Vec<Arc<HostRows>>>;
 
 /// The runs in the order of their rows: stored, then being sealed, then open. A method that is
 /// cancelled at any `await`, or fails, leaves every row in one of the three.
 pub(crate) struct RunSet {
     context: Arc<SortContext>,
     stored: Vec<StoredRun>,
-    sealing: VecDeque<(Job<Vec<StoredRun>>, Backup)>,
+    sealing: VecDeque<(Job<Vec<StoredRun>>, Arc<Backup>)>,
     open: OpenRun,
     /// The backups of runs whose job has failed or is giving the result.
-    handed_over: Vec<Backup>,
+    handed_over: Vec<Arc<Backup>>,
     /// The last row that can be within the limit.
     pub threshold: Option<Bound>,
 }
@@ -65,7 +61,10 @@ impl RunSet {
         }
         // A run that is sealed from the host holds memory, which a sort that is short of it waits for.
         let is_held_up = self.context.is_short_of_memory()
-            && self.sealing.iter().any(|(_, backup)| backup.is_some());
+            && self
+                .sealing
+                .iter()
+                .any(|(_, backup)| backup.lock().is_some());
         self.settle(if is_held_up {
             0
         } else {
@@ -80,11 +79,11 @@ impl RunSet {
         self.open.add(position, rows);
     }
 
-    async fn take_open(&mut self) -> Result<(OpenRun, Backup)> {
+    async fn take_open(&mut self) -> Result<(OpenRun, Arc<Backup>)> {
         // Otherwise the backup would keep host copies that the run is about to give up.
         self.open.throttle().await?;
         let run = self.open.take();
-        let backup = run.host_copy();
+        let backup = self.context.back_up(run.host_copy());
         Ok((run, backup))
     }
 
@@ -208,16 +207,17 @@ impl RunSet {
             .handed_over
             .drain(..)
             .chain(sealing)
+            .map(|backup| backup.lock().take())
             .chain([self.open.take().host_copy()])
             .collect();
-        // The reservations end here, since whoever sorts these rows next makes its own.
-        self.stored.iter_mut().for_each(StoredRun::end_reservations);
         let stored = stream::iter(std::mem::take(&mut self.stored)).flat_map(StoredRun::read);
         let held = backups
             .into_iter()
             .collect::<Option<Vec<_>>>()?
             .into_iter()
             .flatten();
+        // The reservations end here, since whoever sorts these rows next makes its own.
+        self.context.host.release_all();
         let batches: Vec<_> = held.flat_map(|rows| rows.batches.clone()).collect();
         Some(stored.chain(stream::iter(batches).map(Ok)).boxed())
     }

@@ -47,6 +47,12 @@ impl Sizes {
         (self.capacity / 20).min(256 << 20)
     }
 
+    /// The device memory for sorting what a merge loads from one of its runs at a time. A step has
+    /// that much from each run, so on a small budget it is less than a stored batch.
+    pub fn block_bytes(self, runs: usize) -> usize {
+        (self.run_bytes() / 4 * 3).div_ceil(runs + 1)
+    }
+
     /// A batch of a stored run. One from each of the most runs fills half a step.
     pub fn stored_batch_bytes(self) -> usize {
         (self.merge_bytes() / (2 * Self::MOST_RUNS)).max(8 << 10)

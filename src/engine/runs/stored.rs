@@ -90,12 +90,6 @@ impl StoredRun {
                 .is_some_and(|held| must_spill(context, held.iter().map(|rows| rows.bytes).sum()))
     }
 
-    pub fn end_reservations(&mut self) {
-        if let Place::Memory(held) = &mut self.place {
-            held.iter_mut().for_each(|rows| rows.reservations.clear());
-        }
-    }
-
     pub fn read(self) -> BatchStream {
         self.read_held()
             .map_ok(|rows| RecordBatch::clone(&rows.batches[0]))

@@ -19,9 +19,11 @@ use crate::engine::{Host, HostResult, SpillFile, SpillWriter};
 /// A reservation spread evenly over one consumer for each input partition.
 ///
 /// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
-pub struct Shares {
+pub struct Shares(Mutex<Spread>);
+
+struct Spread {
     shares: Vec<MemoryReservation>,
-    total: Mutex<usize>,
+    total: usize,
 }
 
 impl Shares {
@@ -31,35 +33,42 @@ impl Shares {
                 .with_can_spill(true)
                 .register(context.memory_pool())
         };
-        Self {
+        Self(Mutex::new(Spread {
             shares: partitions.map(register).collect(),
-            total: Mutex::new(0),
-        }
+            total: 0,
+        }))
     }
 
     pub fn try_grow(&self, bytes: usize) -> bool {
-        let mut total = self.total.lock();
-        let each = self.share_of(*total + bytes);
-        let granted = self
+        let mut spread = self.0.lock();
+        let each = spread.share_of(spread.total + bytes);
+        let granted = spread
             .shares
             .iter()
             .all(|share| share.try_resize(each).is_ok());
         match granted {
-            true => *total += bytes,
-            false => self.cut_back_to(*total),
+            true => spread.total += bytes,
+            false => spread.cut_back(),
         }
         granted
     }
 
     fn shrink(&self, bytes: usize) {
-        let mut total = self.total.lock();
-        *total -= bytes;
-        self.cut_back_to(*total);
+        let mut spread = self.0.lock();
+        spread.total -= bytes;
+        spread.cut_back();
     }
 
-    fn cut_back_to(&self, total: usize) {
+    /// Leaves the pool, so that DataFusion's sorts get both the bytes and the shares.
+    fn leave(&self) {
+        self.0.lock().shares.clear();
+    }
+}
+
+impl Spread {
+    fn cut_back(&self) {
         for share in &self.shares {
-            share.resize(self.share_of(total));
+            share.resize(self.share_of(self.total));
         }
     }
 
@@ -83,6 +92,10 @@ impl Host for SessionHost {
 
     fn shrink(&self, bytes: usize) {
         self.memory.shrink(bytes);
+    }
+
+    fn release_all(&self) {
+        self.memory.leave();
     }
 
     fn create_spill(&self, schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>> {
