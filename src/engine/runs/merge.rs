@@ -204,11 +204,11 @@ impl Merge {
             .block
             .as_ref()
             .map_or(on_device, |(bytes, _)| on_device.min(*bytes));
+        // What the last step left over must not fill this one, or it would take a single block.
+        let goal = most_bytes.max(self.loaded_bytes + most_bytes / 2);
         // Always read from the run that holds the others back. Its last row is then the cut.
         while let Some((bound, run)) = self.frontier.last() {
-            if bound.is_some()
-                && !self.cursors[*run].loaded.is_empty()
-                && self.loaded_bytes >= most_bytes
+            if bound.is_some() && !self.cursors[*run].loaded.is_empty() && self.loaded_bytes >= goal
             {
                 break;
             }
