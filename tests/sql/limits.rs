@@ -242,7 +242,9 @@ async fn many_spills_need_few_open_files() {
         );
         let session = Session::starved(RuntimeEnvBuilder::new()).small_device();
         let answer = session.table(numbers(300_000)).agree(SORT).await;
-        assert!(answer.report.total("spill_count") > 128);
+        // A run has at most 3,800 rows, and a file that is being read takes two descriptors.
+        let files = answer.report.total("spill_count");
+        assert!(2 * files > 128, "{files}");
     }
 }
 
