@@ -75,7 +75,10 @@ fn config(args: &Args) -> Result<SessionConfig> {
 }
 
 fn runtime(args: &Args, stores: Arc<dyn ObjectStoreRegistry>) -> Result<Arc<RuntimeEnv>> {
-    let mut runtime = RuntimeEnvBuilder::new().with_object_store_registry(stores);
+    // A cached listing never expires, and would hide the files that are written after it.
+    let mut runtime = RuntimeEnvBuilder::new()
+        .with_object_store_registry(stores)
+        .with_object_list_cache_limit(0);
     if let Some(bytes) = args.memory_limit {
         runtime = runtime.with_memory_pool(match args.mem_pool_type {
             PoolType::Greedy => tracked(GreedyMemoryPool::new(bytes), args),
