@@ -58,7 +58,7 @@ impl Trial {
         let watch = Watch::start();
         let before = watch.peak();
         let (output, _, report) = self.run().await;
-        let growth = watch.peak() - before;
+        let growth = watch.peak().saturating_sub(before);
 
         let rows: usize = input.iter().map(RecordBatch::num_rows).sum();
         let schema = input[0].schema();

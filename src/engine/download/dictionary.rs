@@ -21,10 +21,11 @@ pub(super) fn gather_dictionary(
         .map(|source| source.as_any_dictionary().values().as_ref())
         .collect();
     let first_values = values[0].to_data();
-    let (keys, values) = if values
-        .iter()
-        .all(|other| other.to_data().ptr_eq(&first_values))
-    {
+    // The address comes first, because `to_data` counts references that all workers contend for.
+    let is_first = |other: &&dyn Array| {
+        std::ptr::addr_eq(*other, values[0]) || other.to_data().ptr_eq(&first_values)
+    };
+    let (keys, values) = if values.iter().all(is_first) {
         let keys: Vec<_> = sources
             .iter()
             .map(|source| source.as_any_dictionary().keys())
