@@ -49,6 +49,8 @@ def load_duckdb(table: pa.Table) -> Ways:
     # It advises against the second way, which is sometimes the faster.
     warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
     connection = duckdb.connect()
+    # It would draw on standard output, where the times go.
+    connection.execute("SET enable_progress_bar = false")
     connection.from_arrow(table).create("t")
     return lambda query: [
         lambda: connection.sql(query.sql).to_arrow_table(),

@@ -59,7 +59,8 @@ pub(super) fn select(selector: &DeviceSelector) -> Result<Vec<DeviceInfo>> {
 }
 
 fn select_named(id: &DeviceId) -> Result<DeviceInfo> {
-    let cards = cards_of(id.vendor)?;
+    let cards = cards_of(id.vendor)
+        .map_err(|cause| Error::Unavailable(format!("there is no device {id}: {cause}")))?;
     let card = cards.get(usize::from(id.ordinal)).ok_or_else(|| {
         Error::Unavailable(format!(
             "there is no device {id}: the driver sees {} card(s)",

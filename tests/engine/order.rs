@@ -26,14 +26,17 @@ fn pick<T: Clone>(rng: &mut StdRng, rows: usize, values: &[T]) -> Vec<Option<T>>
         .collect()
 }
 
-fn column(rng: &mut StdRng, rows: usize) -> ArrayRef {
+const COLUMN_KINDS: usize = 8;
+const DEEP_TEXTS: usize = 5;
+
+fn column_of(kind: usize, rng: &mut StdRng, rows: usize) -> ArrayRef {
     let deep = |tail: &str| format!("{}{tail}", "deep".repeat(40));
     let texts = ["", "a", "twelve bytes", "thirteen byte"]
         .map(String::from)
         .into_iter()
         .chain(["", "a", "b"].map(deep));
     let texts = StringViewArray::from(pick(rng, rows, &texts.collect::<Vec<_>>()));
-    match rng.random_range(0..8) {
+    match kind {
         0 => Arc::new(Int64Array::from(pick(
             rng,
             rows,
@@ -55,7 +58,7 @@ fn column(rng: &mut StdRng, rows: usize) -> ArrayRef {
             rows,
             &[b"p", b"p\0", b"p\0\0", b"p\xff", b"p12345678\0"],
         ))),
-        5 => Arc::new(texts),
+        DEEP_TEXTS => Arc::new(texts),
         6 => cast(
             &cast(&texts, &DataType::Utf8).unwrap(),
             &DataType::Dictionary(DataType::Int8.into(), DataType::Utf8.into()),
@@ -73,7 +76,11 @@ fn random_keys_sort_stably() {
             *[1, 2, 255, 256, 257, 3000, 9000].choose(rng).unwrap(),
             rng.random_range(1..5),
         );
-        let table = numbered((0..keys).map(|_| column(rng, rows)).collect());
+        let table = numbered(
+            (0..keys)
+                .map(|_| column_of(rng.random_range(0..COLUMN_KINDS), rng, rows))
+                .collect(),
+        );
         let mut spec = by_first(&table);
         spec.keys = by_leading(&table, keys, SortOptions::default()).keys;
         spec.keys
@@ -86,6 +93,22 @@ fn random_keys_sort_stably() {
         println!("seed {seed}");
         check(&table, &spec, &TestHost::unlimited());
     }
+}
+
+/// Small enough to run under a race checker, and it reaches every kernel that orders or gathers.
+#[test]
+fn each_kind_of_column_in_one_small_sort() {
+    let rng = &mut StdRng::seed_from_u64(2);
+    let mut columns: Vec<_> = (0..COLUMN_KINDS)
+        .map(|kind| column_of(kind, rng, 300))
+        .collect();
+    columns.swap(0, DEEP_TEXTS);
+    let table = numbered(columns);
+    check(
+        &table,
+        &by_leading(&table, 2, SortOptions::default()),
+        &TestHost::unlimited(),
+    );
 }
 
 #[test]

@@ -138,7 +138,7 @@ impl RunSet {
             .position(|run| run.must_spill(&self.context));
         let is_crowded = self.stored.len()
             >= if is_short {
-                Sizes::MOST_FILES
+                Sizes::most_files()
             } else {
                 Sizes::MOST_RUNS
             };

@@ -12,8 +12,19 @@ impl Sizes {
     pub const MOST_RUN_ROWS: usize = 1 << 31;
     /// The most runs on the host that are merged at once.
     pub const MOST_RUNS: usize = 128;
-    /// The same for files. A file that is being read takes two descriptors, and 128 must be enough.
-    pub const MOST_FILES: usize = 44;
+
+    /// The same for files. One that is being read takes two descriptors, of those that are left when
+    /// the driver and the rest of the program have had theirs.
+    pub fn most_files() -> usize {
+        const FOR_OTHERS: u64 = 96;
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the call only fills the struct.
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        (limit.rlim_cur.saturating_sub(FOR_OTHERS) / 2).clamp(8, 44) as usize
+    }
 
     /// The working memory of one run. The other half of the budget may be parked.
     pub fn run_bytes(self) -> usize {
