@@ -1,4 +1,7 @@
-//! Runs DataFusion's sorts on the GPU.
+//! Runs DataFusion's sorts on AMD and NVIDIA GPUs.
+//!
+//! `GpuSortExt::with_gpu_sort` adds them to a DataFusion session. Without the `datafusion` feature,
+//! [`engine`] sorts Arrow batches, and [`primitives`] sorts the buffers of a [`device`].
 
 #[cfg(test)]
 mod compile_checks;

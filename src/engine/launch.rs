@@ -1,7 +1,7 @@
 //! Launches of the kernels in `kernels/arrow`.
 
 use crate::Result;
-use crate::device::{Grid, KernelArg, Program, Stream, Target};
+use crate::device::{Grid, KernelArg, Program, Stream};
 
 /// The block size of all of them.
 pub(super) const BLOCK: usize = 256;
@@ -29,9 +29,14 @@ pub(super) unsafe fn launch(
     unsafe { stream.launch(&kernel, grid, BLOCK as u32, 0, arguments) }
 }
 
-/// The programs that only the engine uses.
-pub(crate) fn variants(target: &Target) -> Vec<Program> {
-    let mut programs = Vec::from([ORDER, GATHER, WINDOW].map(Program::file));
-    programs.push(super::order::comparator_program(target));
-    programs
+/// The programs of this module. They compile quickly.
+pub(super) fn programs() -> [Program; 3] {
+    [ORDER, GATHER, WINDOW].map(Program::file)
+}
+
+#[cfg(test)]
+pub(crate) fn variants(target: &crate::device::Target) -> Vec<Program> {
+    let mut variants = Vec::from(programs());
+    variants.push(super::order::comparator_program(target));
+    variants
 }

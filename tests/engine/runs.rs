@@ -80,6 +80,15 @@ fn many_runs_spill_to_a_bounded_number_of_files() {
 }
 
 #[test]
+fn five_hundred_runs_merge_in_levels() {
+    // A run has half of the least budget, 128 KiB, so it holds at most three of these rows.
+    let texts = StringArray::from_iter_values((0..1500).map(|row| format!("{row:032768}")));
+    let table = numbered(vec![integers(1500, 100, 9), Arc::new(texts)]);
+    let host = TestHost::new(0, 50);
+    assert!(check(&table, &on_small_device(&table, 2), &host).device_sorts > 500);
+}
+
+#[test]
 fn columns_that_stay_on_the_host_spill_too() {
     let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(
         (0..40_000).map(|row| Some([Some(row); 60])),

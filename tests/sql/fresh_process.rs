@@ -1,11 +1,14 @@
 //! What happens before the device has started. Each test runs again in a process of its own.
 
-use std::{fs, thread};
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+use std::{env, fs, thread};
 
 use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::{Gpu, GpuState};
 
-use crate::harness::{SORT, Session, in_fresh_process, numbers};
+use crate::harness::{SORT, Session, in_fresh_process, in_fresh_process_with, numbers};
 
 fn driver_is_loaded() -> bool {
     let libraries = fs::read_to_string("/proc/self/maps").unwrap();
@@ -56,4 +59,37 @@ async fn a_process_can_exit_while_the_device_starts() {
             .await
             .assert_fell_back("still starting");
     }
+}
+
+#[tokio::test]
+async fn a_kernel_cache_that_cannot_be_written_costs_only_a_compile() {
+    if in_fresh_process_with(&[("XDG_CACHE_HOME", "/dev/null/cache")]) {
+        Session::new().table(numbers(1000)).agree(SORT).await;
+    }
+}
+
+#[test]
+fn two_processes_can_fill_the_kernel_cache_at_once() {
+    let cache = tempfile::tempdir().unwrap();
+    let sort = || {
+        let mut test = Command::new(env::current_exe().unwrap());
+        test.args(["--exact", "known_faults::desc_does_not_move_nulls"]);
+        let output = test.env("XDG_CACHE_HOME", cache.path()).output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stdout).contains("1 passed"),
+            "{output:?}"
+        );
+    };
+    thread::scope(|scope| {
+        scope.spawn(sort);
+        sort();
+    });
+    let entries = || {
+        let files = fs::read_dir(cache.path().join("datafusion-gpu-sort")).unwrap();
+        BTreeSet::from_iter(files.map(|file| file.unwrap().metadata().unwrap().ino()))
+    };
+    // A third process finds every entry whole, so it replaces none.
+    let filled = entries();
+    sort();
+    assert!(!filled.is_empty() && entries() == filled);
 }

@@ -47,9 +47,10 @@ impl Card {
         Ok(Arc::clone(cards.push_mut(Arc::new(card))))
     }
 
-    /// Compiles every kernel that a sort can need, side by side, so that no query waits for one.
+    /// Compiles the sorts' kernels side by side. The comparator is left for the few sorts that need
+    /// it, since it takes several times as long as the rest.
     fn warm(&self) -> Result<()> {
-        let programs = launch::variants(&self.device.info().target);
+        let programs = launch::programs();
         std::thread::scope(|scope| {
             let mut threads: Vec<_> = programs
                 .iter()

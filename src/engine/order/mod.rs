@@ -4,7 +4,9 @@ mod marks;
 mod rows;
 mod window;
 
-pub(super) use rows::{comparator_program, sort_rows, warm};
+#[cfg(test)]
+pub(super) use rows::comparator_program;
+pub(super) use rows::{sort_rows, warm};
 pub(super) use window::{WindowColumns, default_rows};
 
 use bytemuck::{Pod, Zeroable};

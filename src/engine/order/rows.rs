@@ -3,7 +3,7 @@
 use super::RowOrder;
 use super::marks::{Marks, bitmap, bitmap_blocks};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Program, Stream, Target};
+use crate::device::{DeviceBuffer, DevicePtr, Stream};
 use crate::engine::launch::{ORDER, blocks_for, launch};
 use crate::engine::upload::Table;
 use crate::keys::{Extent, Field, Key, MeasuredKey, Packing, Word};
@@ -110,7 +110,8 @@ fn sort_by_words<W: Number>(
 
 const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
 
-pub(crate) fn comparator_program(target: &Target) -> Program {
+#[cfg(test)]
+pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::device::Program {
     // SAFETY: it never runs.
     let comparator = unsafe {
         Comparator::<u32>::from_source(ROW_COMPARATOR, &<RowOrder as bytemuck::Zeroable>::zeroed())
