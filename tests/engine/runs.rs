@@ -81,9 +81,9 @@ fn many_runs_spill_to_a_bounded_number_of_files() {
 
 #[test]
 fn five_hundred_runs_merge_in_levels() {
-    // A run has half of the least budget, 128 KiB, so it holds at most three of these rows.
-    let texts = StringArray::from_iter_values((0..1500).map(|row| format!("{row:032768}")));
-    let table = numbered(vec![integers(1500, 100, 9), Arc::new(texts)]);
+    // The least budget is 256 KiB, so a run holds about five of these rows.
+    let texts = StringArray::from_iter_values((0..3000).map(|row| format!("{row:032768}")));
+    let table = numbered(vec![integers(3000, 100, 9), Arc::new(texts)]);
     let host = TestHost::new(0, 50);
     assert!(check(&table, &on_small_device(&table, 2), &host).device_sorts > 500);
 }
