@@ -40,8 +40,8 @@ impl SortContext {
     }
 
     /// The card for the next run.
-    pub fn site(&self) -> Result<Site> {
-        self.gpu.site(self.spec.device_memory_limit)
+    pub fn site(&self, refused: Option<&Site>) -> Result<Site> {
+        self.gpu.site(self.spec.device_memory_limit, refused)
     }
 
     /// Whether the host has refused memory. From then on rows go to the device or the disk.

@@ -142,10 +142,13 @@ impl Gpu {
         Ok(sites)
     }
 
-    /// The cards take turns.
-    pub(super) fn site(&self, limit: Option<usize>) -> Result<Site> {
+    /// The cards take turns, except one that has just `refused` these rows, if there is another.
+    pub(super) fn site(&self, limit: Option<usize>, refused: Option<&Site>) -> Result<Site> {
         static TURN: AtomicUsize = AtomicUsize::new(0);
         let mut sites = self.sites(limit)?;
+        if let Some(refused) = refused.filter(|_| sites.len() > 1) {
+            sites.retain(|site| !Arc::ptr_eq(&site.card, &refused.card));
+        }
         Ok(sites.swap_remove(TURN.fetch_add(1, Relaxed) % sites.len()))
     }
 

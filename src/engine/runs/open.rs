@@ -65,7 +65,7 @@ pub(crate) struct OpenRun {
 
 impl OpenRun {
     pub fn new(context: &Arc<SortContext>) -> Result<Self> {
-        let site = context.site()?;
+        let site = context.site(None)?;
         Ok(Self::at(context, site))
     }
 
@@ -241,7 +241,7 @@ impl OpenRun {
             .filter(|half| !half.is_empty())
             .map(|half| {
                 let mut run = match half.iter().all(|chunk| chunk.host.is_some()) {
-                    true => Self::new(&self.context)?,
+                    true => Self::at(&self.context, self.context.site(Some(&self.site))?),
                     false => Self::at(&self.context, self.site.clone()),
                 };
                 run.planned_capacity = self.planned_capacity;
