@@ -12,7 +12,10 @@ use tpchgen::generators::LineItemGenerator;
 use tpchgen_arrow::LineItemArrow;
 
 use crate::untuned::Untuned;
+use crate::{options, tpch};
 
+pub const MILLION: usize = 1_000_000;
+pub const PARTITIONS: usize = 16;
 const BATCH_ROWS: usize = 8192;
 
 /// A table, with its size at full scale.
@@ -32,8 +35,8 @@ pub enum Table {
 }
 
 impl Table {
-    /// Makes the table at `scale` times its size.
-    pub fn generate(self, scale: f64) -> Vec<RecordBatch> {
+    pub fn generate(self) -> Vec<RecordBatch> {
+        let scale = options::scale();
         let scaled = |rows: usize| (rows as f64 * scale).ceil() as usize;
         match self {
             Self::Integers(rows) => numbered(scaled(rows), |rng, rows| {
@@ -55,9 +58,13 @@ impl Table {
     pub fn partitions(self) -> usize {
         match self {
             Self::Untuned(Untuned::OnePartition | Untuned::OneBatch, _) => 1,
-            _ => 16,
+            _ => PARTITIONS,
         }
     }
+}
+
+pub fn count_rows(batches: &[RecordBatch]) -> usize {
+    batches.iter().map(RecordBatch::num_rows).sum()
 }
 
 pub fn batches<Name: AsRef<str>, Columns: IntoIterator<Item = (Name, ArrayRef)>>(
@@ -100,12 +107,11 @@ fn groups(rows: usize) -> Vec<RecordBatch> {
 }
 
 fn lineitem(factor: f64) -> Vec<RecordBatch> {
-    const PARTS: i32 = 16;
-    let part = |part| LineItemArrow::new(LineItemGenerator::new(factor, part, PARTS));
-    (1..=PARTS)
-        .into_par_iter()
-        .flat_map_iter(|index| part(index).with_batch_size(BATCH_ROWS).map(Result::unwrap))
-        .collect()
+    let part = |part| LineItemArrow::new(LineItemGenerator::new(factor, part, PARTITIONS as i32));
+    tpch::in_parts(PARTITIONS as i32, |index| {
+        part(index).with_batch_size(BATCH_ROWS)
+    })
+    .concat()
 }
 
 /// Box and Muller's method.

@@ -1,8 +1,9 @@
-"""Times Polars or DuckDB on a table that the SQL benchmark has written, and prints the seconds.
+"""Times Polars, DuckDB or our package on a table that the SQL benchmark has written, and prints the seconds.
 
 Each engine starts from its own best form of the table, and ends with the whole answer in memory.
-It reads one query a line from standard input, as tab-separated fields, and answers each.
-Needs: pip install duckdb polars pyarrow
+It prints a line when it has loaded the table. Then it reads one query a line from standard input,
+as tab-separated fields, and answers each.
+Needs: pip install duckdb polars pyarrow ./python
 """
 
 import sys
@@ -11,11 +12,11 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import duckdb
-import polars as pl
 import pyarrow as pa
 
 RUNS = 3
+SLOW_SECONDS = 2
+"""An engine that takes longer is not run again."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ Ways = Callable[[Query], list[Callable[[], object]]]
 
 
 def load_polars(table: pa.Table) -> Ways:
+    import polars as pl
+
     frame = pl.DataFrame(table).rechunk()
 
     def answer(query: Query) -> pl.DataFrame:
@@ -46,6 +49,8 @@ def load_polars(table: pa.Table) -> Ways:
 
 
 def load_duckdb(table: pa.Table) -> Ways:
+    import duckdb
+
     # It advises against the second way, which is sometimes the faster.
     warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
     connection = duckdb.connect()
@@ -58,6 +63,20 @@ def load_duckdb(table: pa.Table) -> Ways:
     ]
 
 
+def load_ours(table: pa.Table) -> Ways:
+    import datafusion_gpu_sort as gpu
+
+    # Starts the device.
+    gpu.sort(table.slice(0, 1000), table.column_names[0], mode="require")
+
+    def answer(query: Query) -> pa.Table:
+        ordered = pa.table(gpu.sort(table, query.keys))
+        assert ordered.shape == table.shape
+        return ordered
+
+    return lambda query: [lambda: answer(query)]
+
+
 def seconds(answer: Callable[[], object]) -> float:
     start = time.perf_counter()
     result = answer()
@@ -68,13 +87,16 @@ def seconds(answer: Callable[[], object]) -> float:
 
 def best_seconds(ways: list[Callable[[], object]]) -> float:
     first, fastest = min(((seconds(way), way) for way in ways), key=lambda tried: tried[0])
+    if first > SLOW_SECONDS:
+        return first
     return min(first, *(seconds(fastest) for _ in range(RUNS - 1)))
 
 
 def main() -> None:
-    engine, path = sys.argv[1:]
-    load = {"polars": load_polars, "duckdb": load_duckdb}[engine]
-    ways = load(pa.ipc.open_file(pa.memory_map(path)).read_all())
+    engine, *paths = sys.argv[1:]
+    load = {"polars": load_polars, "duckdb": load_duckdb, "python": load_ours}[engine]
+    ways = load(pa.concat_tables(pa.ipc.open_file(pa.memory_map(p)).read_all() for p in paths))
+    print("loaded", flush=True)
     for line in sys.stdin:
         sql, columns, keys, shape = line.rstrip("\n").split("\t")
         query = Query(sql, columns.split(","), keys.split(","), shape)

@@ -1,77 +1,66 @@
-//! Polars and DuckDB, in Python processes that hold the same table.
+//! Engines that run in Python, each in a process of its own that holds the same table.
 
-use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::BufWriter;
+use std::process::Command;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::ipc::writer::FileWriter;
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use crate::cases::{Case, Shape};
+use crate::options;
+use crate::process::Process;
 
-/// The table as a file, and each engine that has loaded it.
-#[derive(Default)]
-pub struct Peers {
-    file: Option<NamedTempFile>,
-    engines: Vec<(&'static str, Child)>,
-}
-
-impl Peers {
-    pub fn time(&mut self, engine: &'static str, case: &Case, table: &[RecordBatch]) -> Duration {
-        let file = self.file.get_or_insert_with(|| write(table));
-        if self.engines.iter().all(|(name, _)| *name != engine) {
-            let mut python = Command::new("python3");
-            python
-                .args(["-c", include_str!("peers.py"), engine])
-                .arg(file.path());
-            self.engines.push((
-                engine,
-                python
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .spawn()
-                    .unwrap(),
-            ));
-        }
-        let (_, child) = self
-            .engines
-            .iter_mut()
-            .find(|(name, _)| *name == engine)
-            .unwrap();
-        let shape = match case.shape {
-            Shape::Sort => "sort".into(),
-            Shape::Window => "window".into(),
-            Shape::Limit(rows) => rows.to_string(),
-        };
-        let fields = [
-            case.sql(),
-            case.columns_read(&table[0].schema()).join(","),
-            case.keys.join(","),
-            shape,
-        ];
-        writeln!(child.stdin.as_mut().unwrap(), "{}", fields.join("\t")).unwrap();
-        let mut seconds = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap())
-            .read_line(&mut seconds)
-            .unwrap();
-        Duration::from_secs_f64(seconds.trim().parse().expect("peers.py failed"))
+/// For each case, the time of each engine: `None` if it is not wanted, or has failed and said why.
+pub fn time<const N: usize>(
+    engines: [&str; N],
+    table: &[RecordBatch],
+    cases: &[Case],
+) -> Vec<[Option<Duration>; N]> {
+    let mut times = vec![[None; N]; cases.len()];
+    if !engines.into_iter().any(options::wants) {
+        return times;
     }
-}
-
-impl Drop for Peers {
-    fn drop(&mut self) {
-        for (_, child) in &mut self.engines {
-            child.kill().and_then(|()| child.wait()).unwrap();
+    let shards = table.par_chunks(table.len().div_ceil(rayon::current_num_threads()));
+    let files: Vec<_> = shards.map(write).collect();
+    let loading = engines.map(|engine| options::wants(engine).then(|| start(engine, &files)));
+    // None is timed until all are idle, and each gives its memory back before the next runs.
+    let loaded = loading.map(|python| python.and_then(|mut python| python.read().map(|_| python)));
+    for (engine, python) in loaded.into_iter().enumerate() {
+        let Some(mut python) = python else { continue };
+        for (times, case) in times.iter_mut().zip(cases) {
+            let seconds = python.ask(&query(case, table));
+            times[engine] = seconds.map(|text| Duration::from_secs_f64(text.parse().unwrap()));
         }
     }
+    times
 }
 
-fn write(table: &[RecordBatch]) -> NamedTempFile {
+fn start(engine: &str, files: &[NamedTempFile]) -> Process {
+    let mut python = Command::new("python3");
+    python.args(["-c", include_str!("peers.py"), engine]);
+    Process::start(python.args(files.iter().map(NamedTempFile::path)))
+}
+
+fn query(case: &Case, table: &[RecordBatch]) -> String {
+    let shape = match case.shape {
+        Shape::Sort => "sort".into(),
+        Shape::Window => "window".into(),
+        Shape::Limit(rows) => rows.to_string(),
+    };
+    let columns = case.columns_read(&table[0].schema()).join(",");
+    [case.sql(), columns, case.keys.join(","), shape].join("\t")
+}
+
+fn write(batches: &[RecordBatch]) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
-    let mut writer =
-        FileWriter::try_new(BufWriter::new(file.reopen().unwrap()), &table[0].schema()).unwrap();
-    table.iter().for_each(|batch| writer.write(batch).unwrap());
+    let buffered = BufWriter::new(file.reopen().unwrap());
+    let mut writer = FileWriter::try_new(buffered, &batches[0].schema()).unwrap();
+    batches
+        .iter()
+        .for_each(|batch| writer.write(batch).unwrap());
     writer.finish().unwrap();
     file
 }

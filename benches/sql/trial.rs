@@ -1,116 +1,89 @@
-//! One case in one DataFusion session, with or without the extension.
+//! One case in one DataFusion session.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use datafusion::datasource::MemTable;
-use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionContext;
-use datafusion_gpu_sort::SortReport;
-use datafusion_gpu_sort::engine::used_bytes;
+use datafusion_gpu_sort::Mode;
+use tokio::runtime::Runtime;
 
-use crate::cases::Case;
-use crate::resident::Watch;
+use crate::cases::{Case, for_each_table};
+use crate::report::Sheet;
+use crate::session::{RUNTIME, Run, compare, execute, session};
+use crate::timing::{best_of_three, race};
 use crate::verify::verify;
+use crate::{options, tpch};
 
-const MIB: usize = 1 << 20;
-
+#[derive(Clone)]
 pub struct Trial {
     ctx: SessionContext,
-    sql: String,
-    runs: Vec<(Duration, SortReport)>,
+    sql: Arc<str>,
 }
 
 impl Trial {
-    pub fn new(ctx: SessionContext, case: &Case, input: &[RecordBatch]) -> Self {
-        let partitions = case.table.partitions();
-        let dealt = |first| {
-            input
-                .iter()
-                .skip(first)
-                .step_by(partitions)
-                .cloned()
-                .collect()
-        };
-        let table = MemTable::try_new(
-            input[0].schema(),
-            (0..partitions.min(input.len())).map(dealt).collect(),
-        );
-        ctx.register_table("t", Arc::new(table.unwrap())).unwrap();
+    /// With the extension in this mode, or DataFusion alone.
+    pub fn new(mode: Option<Mode>, case: &Case, input: &[RecordBatch]) -> Self {
+        let partitions = case.table.partitions().min(input.len());
+        let dealt = |first| input[first..].iter().step_by(partitions).cloned().collect();
+        let ctx = session(mode);
+        tpch::register(&ctx, ("t", (0..partitions).map(dealt).collect()));
         Self {
             ctx,
-            sql: case.sql(),
-            runs: vec![],
+            sql: case.sql().into(),
         }
     }
 
-    async fn run(&self) -> (Vec<RecordBatch>, Duration, SortReport) {
-        let start = Instant::now();
-        let query = self.ctx.sql(&self.sql).await.unwrap();
-        let plan = query.create_physical_plan().await.unwrap();
-        let output = collect(plan.clone(), self.ctx.task_ctx()).await.unwrap();
-        (output, start.elapsed(), SortReport::of(plan.as_ref()))
+    pub async fn execute(self) -> (Run, Vec<RecordBatch>) {
+        execute(&self.ctx, &self.sql).await
     }
 
-    /// An untimed run, which checks the answer and measures memory.
-    pub async fn check(&self, case: &Case, input: &[RecordBatch]) {
-        let watch = Watch::start();
-        let before = watch.peak();
-        let (output, _, report) = self.run().await;
-        let growth = watch.peak().saturating_sub(before);
-
-        let rows: usize = input.iter().map(RecordBatch::num_rows).sum();
-        let schema = input[0].schema();
-        let read: Vec<_> = case
-            .columns_read(&schema)
-            .iter()
-            .map(|name| schema.index_of(name).unwrap())
-            .collect();
-        let input_bytes: usize = input
-            .iter()
-            .map(|batch| used_bytes(&batch.project(&read).unwrap()))
-            .sum();
-        let output_bytes: usize = output.iter().map(used_bytes).sum();
-        verify(case, input, output);
-        println!(
-            "{}: verified, {} of {rows} rows on the GPU {:?}. Device peak {} MiB (3x input + 8 B/row: {}). \
-             Host growth {} MiB (output + 512: {})",
-            case.name,
-            report.total("gpu_rows"),
-            report.fallback_reasons,
-            report.total("peak_device_bytes") / MIB,
-            (3 * input_bytes + 8 * rows) / MIB,
-            growth / MIB,
-            output_bytes / MIB + 512,
-        );
+    pub fn answer(&self) -> (Run, Vec<RecordBatch>) {
+        RUNTIME.block_on(execute(&self.ctx, &self.sql))
     }
 
-    pub async fn time(&mut self, iterations: u64) -> Duration {
-        let mut total = Duration::ZERO;
-        for _ in 0..iterations {
-            let (_, elapsed, report) = self.run().await;
-            self.runs.push((elapsed, report));
-            total += elapsed;
+    pub fn run(&self) -> Run {
+        self.answer().0
+    }
+
+    pub fn verified(&self, case: &Case, input: &[RecordBatch]) -> Run {
+        let (run, answer) = self.answer();
+        verify(case, input, answer);
+        run
+    }
+
+    /// The time of one run, or `limit` if it takes longer.
+    fn time_up_to(&self, limit: Duration) -> Duration {
+        // A timeout leaves busy tasks running. Dropping their runtime waits until they have stopped.
+        let runtime = Runtime::new().unwrap();
+        let (trial, (sender, receiver)) = (self.clone(), mpsc::channel());
+        runtime.spawn(async move { sender.send(trial.execute().await).ok() });
+        match receiver.recv_timeout(limit) {
+            Err(mpsc::RecvTimeoutError::Timeout) => limit,
+            done => done.unwrap().0.time.min(limit),
         }
-        total
     }
+}
 
-    /// The best of three runs, of more if they are quick, or one run if it takes over 2 seconds.
-    pub async fn time_briefly(mut self) -> Duration {
-        let mut spent = self.time(1).await;
-        if spent < Duration::from_secs(2) {
-            while self.runs.len() < 3 || spent < Duration::from_millis(200) {
-                spent += self.time(1).await;
-            }
+/// The time of DataFusion alone, if it is wanted. It is stopped at `limit`.
+pub fn time_stock(case: &Case, input: &[RecordBatch], limit: Duration) -> Option<Duration> {
+    options::wants("datafusion").then(|| {
+        let stock = Trial::new(None, case, input);
+        best_of_three(stock.time_up_to(limit), || stock.run().time)
+    })
+}
+
+/// Runs a set in which the extension, in this mode, takes turns with DataFusion alone.
+pub fn race_stock(set: &'static str, mode: Mode, cases: Vec<Case>) {
+    let mut sheet = Sheet::new(set);
+    for_each_table(set, cases, |input, cases| {
+        for case in cases {
+            let sides = [None, Some(mode)].map(|mode| Trial::new(mode, case, input));
+            let first = [sides[0].run(), sides[1].verified(case, input)];
+            sheet.row(
+                &case.name,
+                compare(race(3, first, |side| sides[side].run())),
+            );
         }
-        self.best().0
-    }
-
-    pub fn best(self) -> (Duration, SortReport) {
-        self.runs
-            .into_iter()
-            .min_by_key(|(elapsed, _)| *elapsed)
-            .unwrap()
-    }
+    });
 }

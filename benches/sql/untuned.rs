@@ -28,10 +28,9 @@ pub enum Untuned {
     NestedPayload,
     OnePartition,
     OneBatch,
-    /// It has a quarter of the rows.
     HundredColumns,
-    /// This and the next have a tenth of the rows.
     KilobyteStrings,
+    /// It has a tenth of the rows.
     EqualStrings,
     /// Strings that share their first 10 kB. It has a hundredth of the rows.
     LongPrefix,
@@ -50,7 +49,6 @@ impl Untuned {
         Zipf,
         MostlyNull,
         Uuids,
-        DictionaryKeys,
         EightKeys,
         NestedPayload,
         OnePartition,
@@ -59,6 +57,7 @@ impl Untuned {
         KilobyteStrings,
         EqualStrings,
         LongPrefix,
+        DictionaryKeys,
     ];
 
     pub fn keys(self) -> &'static [&'static str] {
@@ -92,7 +91,7 @@ impl Untuned {
                 vec![concat_batches(&parts[0].schema(), &parts).unwrap()]
             }
             Uuids => texts(rows, uuid),
-            KilobyteStrings => texts(rows / 10, |rng| uuid(rng).repeat(28)),
+            KilobyteStrings => texts(rows, |rng| uuid(rng).repeat(28)),
             EqualStrings => texts(rows / 10, |_| "equal".repeat(20)),
             LongPrefix => texts(rows / 100, |rng| "prefix".repeat(1707) + &uuid(rng)),
             DictionaryKeys => {
@@ -109,7 +108,7 @@ impl Untuned {
             EightKeys => batches(rows, |rng, rows| {
                 EIGHT_KEYS.map(|name| (name, Arc::new(below(10, rng, rows.clone())) as ArrayRef))
             }),
-            HundredColumns => batches(rows / 4, |rng, rows| {
+            HundredColumns => batches(rows, |rng, rows| {
                 let names = (0..100).map(|column| {
                     if column == 0 {
                         "k".into()

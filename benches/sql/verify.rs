@@ -9,6 +9,7 @@ use arrow::row::{RowConverter, Rows, SortField};
 use rayon::prelude::*;
 
 use crate::cases::{Case, Shape};
+use crate::data::count_rows;
 
 /// Panics unless `output` is the answer to `case` over `input`.
 pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) {
@@ -33,12 +34,11 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
         "batches are out of order"
     );
 
-    let rows = |batches: &[RecordBatch]| batches.iter().map(RecordBatch::num_rows).sum::<usize>();
     let (expected_rows, threshold) = match case.shape {
-        Shape::Limit(limit) => (limit.min(rows(input)), output.last().map(last_key)),
-        _ => (rows(input), None),
+        Shape::Limit(limit) => (limit.min(count_rows(input)), output.last().map(last_key)),
+        _ => (count_rows(input), None),
     };
-    assert_eq!(rows(&output), expected_rows);
+    assert_eq!(count_rows(&output), expected_rows);
 
     // The limited case has no ties, so its rows are those up to its last key.
     let columns = case.columns_read(&input[0].schema());
@@ -61,6 +61,28 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
         sums.reduce(|| 0, u64::wrapping_add)
     };
     assert_eq!(checksum(&output), checksum(input), "the rows differ");
+}
+
+/// Panics unless two answers have the same rows, and differ in order only where `keys` tie.
+pub fn assert_same(ours: &[RecordBatch], theirs: &[RecordBatch], keys: &[&str]) {
+    let hashes = |answer: &[RecordBatch]| -> Vec<_> {
+        let of_batch = |batch: &RecordBatch| {
+            let names =
+                Vec::from_iter(batch.schema_ref().fields().iter().map(|field| field.name()));
+            let (keys, rows) = (encode(batch, keys), encode(batch, &names));
+            Vec::from_iter((0..rows.num_rows()).map(|row| {
+                // With no keys, every row ties.
+                let key = (keys.num_rows() > 0).then(|| keys.row(row));
+                (hash(key), hash(rows.row(row)))
+            }))
+        };
+        let mut hashes: Vec<_> = answer.par_iter().flat_map_iter(of_batch).collect();
+        hashes
+            .chunk_by_mut(|a, b| a.0 == b.0)
+            .for_each(<[_]>::sort_unstable);
+        hashes
+    };
+    assert!(hashes(ours) == hashes(theirs), "the answers differ");
 }
 
 /// Each group's rows must count up from 1 as their keys rise.
