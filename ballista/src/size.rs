@@ -6,12 +6,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use ballista_core::execution_plans::{RangeShuffleReaderExec, stats_for_partitions};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, Statistics, StatisticsArgs,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Statistics, StatisticsArgs,
 };
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -48,30 +47,13 @@ impl DisplayAs for ShuffleSizeExec {
 }
 
 impl ExecutionPlan for ShuffleSizeExec {
-    fn name(&self) -> &str {
-        Self::static_name()
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.reader.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.reader]
-    }
+    datafusion_gpu_sort::pass_through!(reader, except statistics);
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         Ok(Arc::new(Self {
             reader: children[0].clone(),
             total: self.total.clone(),
         }))
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn statistics_from_inputs(

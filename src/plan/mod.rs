@@ -10,6 +10,7 @@ mod fallback;
 mod job;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod pass_through;
 mod report;
 mod rule;
 mod session;
