@@ -34,12 +34,10 @@ DEVICE u32 shared_prefix(Text a, Text b, u32 known) {
 }
 
 DEVICE u64 read_number(const Field& field, const Cell& cell) {
-    const u8* at = cell.fixed(field.stride) + field.offset;
-    u64 bits = field.size == 8   ? *reinterpret_cast<const u64*>(at)
-               : field.size == 4 ? *reinterpret_cast<const u32*>(at)
-               : field.size == 2 ? *reinterpret_cast<const u16*>(at)
-                                 : *at;
     u64 sign = u64(1) << (8 * field.size - 1);
+    // The upper half of a narrowed 128-bit value is only its sign.
+    u64 bits = cell.narrow_width ? u64(cell.widened() >> (field.offset ? 63 : 0)) & (sign | (sign - 1))
+                                 : load_unsigned(cell.fixed(field.stride) + field.offset, field.size);
     if (field.kind == UNSIGNED) return bits;
     // IEEE total order: the larger a negative float's magnitude, the earlier it comes.
     return field.kind == FLOATING && (bits & sign) ? bits ^ (sign | (sign - 1)) : bits ^ sign;

@@ -16,6 +16,7 @@ struct Task {
     u32 column;
     Form form;
     u64 width;
+    i64 base;
 };
 
 struct alignas(16) Sixteen {
@@ -33,17 +34,27 @@ DEVICE Cell task_cell(const Table& table, const Task& task, u32 index) {
     return cell_at(table, task.column, locate(table, task.rows[index]));
 }
 
-DEVICE void store_number(const Task& task, u32 index, u32 number) {
-    if (task.width == 8) reinterpret_cast<u64*>(task.values)[index] = number;
-    else reinterpret_cast<u32*>(task.values)[index] = number;
+DEVICE void store_number(const Task& task, u32 index, i64 value) {
+    u64 number = u64(value) - u64(task.base);
+    if (task.width == 16) reinterpret_cast<Sixteen*>(task.values)[index] = {number, u64(value >> 63)};
+    else if (task.width == 8) reinterpret_cast<u64*>(task.values)[index] = number;
+    else if (task.width == 4) reinterpret_cast<u32*>(task.values)[index] = u32(number);
+    else if (task.width == 2) reinterpret_cast<u16*>(task.values)[index] = u16(number);
+    else task.values[index] = u8(number);
 }
 
+// A task is narrow only if every chunk of its column is.
 template <class Unit> DEVICE void gather_fixed(const Table& table, const Task& task) {
     u32 width = u32(task.width), units = width / u32(sizeof(Unit));
     // Several threads share a wide value, so that its reads coalesce.
     u32 team = units >= 32 ? 32 : 1;
     for (u32 index = threadIdx.x / team; index < task.count; index += BLOCK / team) {
-        const Unit* from = reinterpret_cast<const Unit*>(task_cell(table, task, index).fixed(width));
+        Cell cell = task_cell(table, task, index);
+        if (cell.narrow_width) {
+            store_number(task, index, cell.widened());
+            continue;
+        }
+        const Unit* from = reinterpret_cast<const Unit*>(cell.fixed(width));
         Unit* to = reinterpret_cast<Unit*>(task.values) + u64(index) * units;
         for (u32 unit = threadIdx.x % team; unit < units; unit += team) to[unit] = from[unit];
     }

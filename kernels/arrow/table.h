@@ -13,6 +13,8 @@ struct Part {
     const u32* offsets;  // null unless the values vary in length
     const u8* validity;  // null if every row is valid
     const u32* codes;    // each row's value, where rows share values; otherwise null
+    i64 base;            // each value is this plus an unsigned number of `narrow_width` bytes,
+    u64 narrow_width;    // unless that is 0
 };
 
 struct Table {
@@ -41,6 +43,13 @@ DEVICE Place locate(const Table& table, u32 row) {
 
 DEVICE bool bit_at(const u8* bits, u32 index) { return bits[index / 8] >> index % 8 & 1; }
 
+DEVICE u64 load_unsigned(const u8* at, u32 width) {
+    return width == 8   ? *reinterpret_cast<const u64*>(at)
+           : width == 4 ? *reinterpret_cast<const u32*>(at)
+           : width == 2 ? *reinterpret_cast<const u16*>(at)
+                        : *at;
+}
+
 struct Text {
     const u8* bytes;
     u32 length;
@@ -61,10 +70,13 @@ struct Text {
 struct Cell {
     const u8* values;
     const u32* offsets;
+    i64 base;
+    u32 narrow_width;
     u32 index;
     bool valid;
 
     METHOD const u8* fixed(u32 width) const { return values + u64(index) * width; }
+    METHOD i64 widened() const { return i64(u64(base) + load_unsigned(fixed(narrow_width), narrow_width)); }
     METHOD bool bit() const { return bit_at(values, index); }
     METHOD Text text(u32 fixed_width) const {
         if (!valid) return {values, 0};
@@ -77,5 +89,6 @@ struct Cell {
 DEVICE Cell cell_at(const Table& table, u32 column, Place place) {
     const Part& part = table.parts[u64(column) * table.chunks + place.chunk];
     bool valid = !part.validity || bit_at(part.validity, place.row);
-    return {part.values, part.offsets, part.codes ? part.codes[place.row] : place.row, valid};
+    u32 index = part.codes ? part.codes[place.row] : place.row;
+    return {part.values, part.offsets, part.base, u32(part.narrow_width), index, valid};
 }

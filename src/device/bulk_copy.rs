@@ -26,6 +26,21 @@ pub(crate) fn bulk_copy(target: &mut [u8], source: &[u8]) {
     target.copy_from_slice(source);
 }
 
+/// Runs a loop that is compiled for AVX2 too, where 64-bit numbers compare in vectors.
+#[inline(always)]
+pub(crate) fn with_wide_vectors<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has the feature.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

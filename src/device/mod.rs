@@ -31,7 +31,7 @@ mod staging;
 mod stream;
 
 pub use buffer::{DeviceBuffer, DevicePtr};
-pub(crate) use bulk_copy::bulk_copy;
+pub(crate) use bulk_copy::{bulk_copy, with_wide_vectors};
 pub use context::Device;
 pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;

@@ -56,6 +56,11 @@ impl Stream {
             .call(|driver| unsafe { driver.synchronize_stream(self.handle()) })
     }
 
+    /// As `synchronize`, after a failure. It outlasts one passing fault, so an error means a dead card.
+    pub(crate) fn drain(&self) -> Result<()> {
+        self.synchronize().or_else(|_| self.synchronize())
+    }
+
     /// Makes later work on this stream wait for all that is now queued on `other`.
     pub fn follow(&self, other: &Self) -> Result<()> {
         if self.is(other) {

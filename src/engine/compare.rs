@@ -68,7 +68,12 @@ impl Bound {
 
     /// The rows of `batch` that come strictly before this one.
     pub fn rows_before(&self, keys: &[SortKey], batch: &RecordBatch) -> Result<BooleanArray> {
-        let candidates = self.first_key_no_later(keys[0], batch)?;
+        let is_only_key = keys.len() == 1;
+        let candidates = match self.cut_by_first_key(keys[0], batch, !is_only_key)? {
+            Some(before) if is_only_key => return Ok(BooleanArray::new(before, None)),
+            Some(candidates) => candidates,
+            None => BooleanBuffer::new_set(batch.num_rows()),
+        };
         let compare = self.comparator(keys, batch)?;
         let mut before = arrow::array::BooleanBufferBuilder::new(batch.num_rows());
         before.advance(batch.num_rows());
@@ -78,18 +83,29 @@ impl Bound {
         Ok(BooleanArray::new(before.finish(), None))
     }
 
-    /// A vectorised first cut. It may keep too many rows, never too few.
-    fn first_key_no_later(&self, key: SortKey, batch: &RecordBatch) -> Result<BooleanBuffer> {
+    /// The rows whose first key comes before this one's, or also ties, where vectors can tell.
+    fn cut_by_first_key(
+        &self,
+        key: SortKey,
+        batch: &RecordBatch,
+        with_ties: bool,
+    ) -> Result<Option<BooleanBuffer>> {
         let (column, bound) = (batch.column(key.column), self.0.column(key.column));
         if Storage::of(column.data_type()).is_none() || bound.is_null(0) {
-            return Ok(BooleanBuffer::new_set(column.len()));
+            return Ok(None);
         }
-        let no_later = if key.options.descending {
-            cmp::gt_eq
-        } else {
-            cmp::lt_eq
+        let is_before = match (key.options.descending, with_ties) {
+            (false, false) => cmp::lt,
+            (false, true) => cmp::lt_eq,
+            (true, false) => cmp::gt,
+            (true, true) => cmp::gt_eq,
         };
-        let (values, nulls) = no_later(column, &Scalar::new(bound))?.into_parts();
-        Ok(nulls.map_or(values.clone(), |nulls| &values | &!nulls.inner()))
+        Ok(Some(
+            match is_before(column, &Scalar::new(bound))?.into_parts() {
+                (values, None) => values,
+                (values, Some(nulls)) if key.options.nulls_first => &values | &!nulls.inner(),
+                (values, Some(nulls)) => &values & nulls.inner(),
+            },
+        ))
     }
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::download::compact_views;
 use super::gpu::yield_now;
 use super::runs::{Position, Sizes};
+use super::split::slices;
 use super::{Sorter, used_bytes};
 use crate::{Error, Result};
 
@@ -38,10 +39,7 @@ impl Pending {
             }
             bytes.div_ceil(most_bytes)
         };
-        let step = rows.div_ceil(parts);
-        (0..rows)
-            .step_by(step)
-            .for_each(|start| self.add(batch.slice(start, step.min(rows - start)), sizes));
+        slices(batch, rows.div_ceil(parts)).for_each(|slice| self.add(slice, sizes));
     }
 
     /// The slices, rows and bytes of the next chunk, which has at least one slice.

@@ -20,6 +20,7 @@
 
 mod compare;
 mod context;
+mod directory;
 mod download;
 mod gpu;
 mod host;
@@ -27,11 +28,13 @@ mod input;
 mod launch;
 mod layout;
 mod metrics;
+mod narrow;
 mod order;
 mod runs;
 mod size;
 mod sorter;
 mod spec;
+mod split;
 mod upload;
 
 #[cfg(feature = "datafusion")]
@@ -47,5 +50,7 @@ pub(crate) use size::array_bytes;
 pub use size::used_bytes;
 pub use sorter::{SortedStream, Sorter};
 pub use spec::{Ranking, SortKey, SortSpec, Window, WindowFunction};
+#[cfg(feature = "datafusion")]
+pub(crate) use split::slices;
 
 type BatchStream = futures::stream::BoxStream<'static, crate::Result<arrow::array::RecordBatch>>;

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 use crate::Error;
-use crate::engine::{HostTable, array_bytes, used_bytes};
+use crate::engine::{HostTable, array_bytes, slices, used_bytes};
 
 /// Batches of one schema. A clone shares their buffers.
 #[derive(Clone, Debug)]
@@ -56,11 +56,8 @@ impl Table {
 
     /// The rows in order, in slices of at most `most_rows`. Nothing is copied.
     pub fn slices(&self, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
-        self.batches.iter().flat_map(move |batch| {
-            let rows = batch.num_rows();
-            let starts = (0..rows).step_by(most_rows);
-            starts.map(move |start| batch.slice(start, most_rows.min(rows - start)))
-        })
+        let batches = self.batches.iter().cloned();
+        batches.flat_map(move |batch| slices(batch, most_rows))
     }
 
     /// The same slices, with the indices of their rows.

@@ -3,5 +3,6 @@
 mod harness;
 mod host;
 mod memory;
+mod narrow;
 mod order;
 mod runs;

@@ -1,15 +1,13 @@
 //! Gathers dictionaries. Arrow's `interleave` takes quadratic time on many of them, repeats their
 //! values, and can panic when the keys overflow.
 
-use std::collections::HashMap;
-
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, downcast_dictionary_array, make_array};
 use arrow::compute::{CastOptions, cast_with_options, interleave, take};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use super::host_gather::{Picks, gather};
+use super::host_gather::{FastMap, Picks, gather};
 
 pub(super) fn gather_dictionary(
     sources: &[&dyn Array],
@@ -96,7 +94,7 @@ fn merge(
 fn distinct<T: Copy + Eq + std::hash::Hash>(
     items: impl Iterator<Item = Option<T>>,
 ) -> (Vec<T>, Vec<Option<usize>>) {
-    let (mut unique, mut known) = (Vec::new(), HashMap::new());
+    let (mut unique, mut known) = (Vec::new(), FastMap::default());
     let mut place_of = |item: T| {
         *known.entry(item).or_insert_with(|| {
             unique.push(item);

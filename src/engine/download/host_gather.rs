@@ -1,6 +1,5 @@
 //! Gathers the columns that are not flat, on the host, by the row numbers that the device sorted.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
@@ -10,33 +9,33 @@ use arrow::error::ArrowError;
 
 use super::dictionary::gather_dictionary;
 use super::nested::gather_nested;
+use crate::engine::directory::Directory;
 use crate::engine::host::HostRows;
 use crate::keys::holds_type;
 
 /// The source and the row of each value to gather.
 pub(super) type Picks<'a> = &'a [(usize, usize)];
 
+/// For a lookup a row, where the standard hash would cost more than the gather.
+pub(super) type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
 /// A run's input batches, in the order of its row numbers.
 pub(crate) struct HostTable {
     batches: Vec<RecordBatch>,
-    starts: Vec<u32>,
+    directory: Directory,
     row_bytes: usize,
 }
 
 impl HostTable {
     pub(super) fn new<'a>(chunks: impl Iterator<Item = &'a HostRows>) -> Self {
-        let (mut batches, mut starts, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
         for chunk in chunks {
-            bytes += chunk.bytes;
-            for batch in &chunk.batches {
-                starts.push(rows as u32);
-                rows += batch.num_rows();
-                batches.push(batch.clone());
-            }
+            (rows, bytes) = (rows + chunk.rows(), bytes + chunk.bytes);
+            batches.extend_from_slice(&chunk.batches);
         }
         Self {
+            directory: Directory::new(batches.iter().map(RecordBatch::num_rows)),
             batches,
-            starts,
             row_bytes: bytes / rows.max(1),
         }
     }
@@ -53,14 +52,14 @@ impl HostTable {
 
     pub fn gather(&self, column: usize, rows: &[u32]) -> Result<ArrayRef, ArrowError> {
         // Arrow's cost grows with the arrays that it is given, so it gets only those in use.
-        let (mut sources, mut places) = (Vec::new(), HashMap::new());
+        let (mut sources, mut places) = (Vec::new(), FastMap::default());
         let locate = |row: &u32| {
-            let batch = self.starts.partition_point(|start| start <= row) - 1;
+            let (batch, row) = self.directory.locate(*row);
             let source = *places.entry(batch).or_insert_with(|| {
                 sources.push(self.batches[batch].column(column).as_ref());
                 sources.len() - 1
             });
-            (source, (row - self.starts[batch]) as usize)
+            (source, row)
         };
         let picks: Vec<_> = rows.iter().map(locate).collect();
         gather(&sources, &picks)

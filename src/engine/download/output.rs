@@ -10,6 +10,7 @@ use crate::Result;
 use crate::device::{DeviceBuffer, DevicePtr, Stream};
 use crate::engine::WindowFunction;
 use crate::engine::context::SortContext;
+use crate::engine::narrow::{Bounds, Narrowing};
 use crate::engine::order::{WindowColumns, sort_rows};
 use crate::engine::upload::Table;
 
@@ -27,11 +28,21 @@ pub(super) struct Output {
     pub rows: DevicePtr<u32>,
     pub form: Form,
     pub width: usize,
+    /// How the values cross the link, if in fewer bytes than `width`.
+    pub narrowing: Option<Narrowing>,
     pub has_nulls: bool,
     /// The column on the device, unless the form is `Numbers`.
     pub column: usize,
     /// The input column, if the host gathers it by the numbers.
     pub host_column: Option<usize>,
+}
+
+impl Output {
+    /// The bytes of an item on the link.
+    pub fn sent_width(&self) -> usize {
+        self.narrowing
+            .map_or(self.width, |narrowing| narrowing.width)
+    }
 }
 
 pub(crate) struct SortedRun {
@@ -65,6 +76,7 @@ impl SortedRun {
             rows,
             form: Form::Numbers,
             width,
+            narrowing: Bounds::U32.narrowing(width),
             has_nulls: false,
             column: 0,
             host_column: None,
@@ -83,6 +95,7 @@ impl SortedRun {
                     rows,
                     form,
                     width,
+                    narrowing: table.bounds(column).and_then(|all| all.narrowing(width)),
                     has_nulls: table.has_nulls(column),
                     column,
                     host_column: None,

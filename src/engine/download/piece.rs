@@ -17,50 +17,53 @@ use crate::device::{DeviceBuffer, DevicePtr, SLOT_BYTES, StagingRing, Stream, bu
 use crate::engine::launch::{GATHER, launch};
 use crate::engine::upload::Writer;
 
-/// Where the values, the validity and the text of one array lie in a piece.
+/// Where the values, the validity and the text of one array lie.
 type Sections = [Range<usize>; 3];
+
+/// One output of one batch.
+struct Placed {
+    batch: usize,
+    output: usize,
+    /// On the device and the link.
+    sent: Sections,
+    /// In the slab.
+    stored: Sections,
+}
 
 pub(super) struct Piece<'a> {
     run: &'a SortedRun,
     plan: &'a BatchPlan,
     batches: Range<usize>,
     /// Batch by batch, then output by output.
-    arrays: Vec<Sections>,
-    pub bytes: usize,
+    arrays: Vec<Placed>,
+    pub sent_bytes: usize,
 }
 
 impl<'a> Piece<'a> {
     pub fn new(run: &'a SortedRun, plan: &'a BatchPlan, batches: Range<usize>) -> Self {
-        let mut bytes = 0;
-        let mut place = |size: usize| {
-            let start = bytes;
-            bytes += size.next_multiple_of(ALIGNMENT);
+        let place = |end: &mut usize, size: usize| {
+            let start = std::mem::replace(end, *end + size.next_multiple_of(ALIGNMENT));
             start..start + size
         };
-        let sizes = batches.clone().flat_map(|batch| {
-            (0..run.outputs.len()).map(move |output| plan.sections(run, batch, output))
-        });
-        let arrays = sizes.map(|sizes| sizes.map(&mut place)).collect();
+        let (mut arrays, mut sent_bytes, mut stored_bytes) = (Vec::new(), 0, 0);
+        for batch in batches.clone() {
+            for (index, output) in run.outputs.iter().enumerate() {
+                let sizes = |width| plan.sections(run, batch, index, width);
+                arrays.push(Placed {
+                    batch,
+                    output: index,
+                    sent: sizes(output.sent_width()).map(|size| place(&mut sent_bytes, size)),
+                    stored: sizes(output.width).map(|size| place(&mut stored_bytes, size)),
+                });
+            }
+        }
         Self {
             run,
             plan,
             batches,
             arrays,
-            bytes,
+            sent_bytes,
         }
-    }
-
-    /// Each array's batch, output and sections.
-    fn each_array(&self) -> impl Iterator<Item = (usize, usize, &Sections)> {
-        let outputs = self.run.outputs.len();
-        let place = move |(index, sections)| {
-            (
-                self.batches.start + index / outputs,
-                index % outputs,
-                sections,
-            )
-        };
-        self.arrays.iter().enumerate().map(place)
     }
 
     /// Gathers into `scratch` from `start` on, where there is room for the batches' footprint.
@@ -75,7 +78,7 @@ impl<'a> Piece<'a> {
         let base = scratch.read_on(stream)?.offset(start);
         let tasks = self.tasks(base);
         let mut slot = ring.acquire()?;
-        let mut writer = Writer::new(&mut slot, stream, scratch, start + self.bytes);
+        let mut writer = Writer::new(&mut slot, stream, scratch, start + self.sent_bytes);
         writer.write(bytemuck::cast_slice(&tasks))?;
         writer.flush()?;
         // SAFETY: the tasks read the run, which outlives this call's wait for the stream, and write
@@ -86,29 +89,55 @@ impl<'a> Piece<'a> {
                 GATHER,
                 "gather",
                 tasks.len(),
-                &[&self.run.table.view, &base.offset(self.bytes)],
+                &[&self.run.table.view, &base.offset(self.sent_bytes)],
             )
         }?;
 
-        for offset in (0..self.bytes).step_by(SLOT_BYTES) {
-            let length = SLOT_BYTES.min(self.bytes - offset);
+        for offset in (0..self.sent_bytes).step_by(SLOT_BYTES) {
+            let length = SLOT_BYTES.min(self.sent_bytes - offset);
             slot.download(stream, scratch, start + offset..start + offset + length)?;
-            let target = &mut slab.bytes_mut()[offset..][..length];
-            touch(target);
-            bulk_copy(target, &slot.bytes()?[..length]);
+            if offset == 0 {
+                touch(slab.bytes_mut());
+            }
+            self.store(&slot.bytes()?[..length], offset, slab.bytes_mut());
         }
-        for (_, index, [values, ..]) in self.each_array() {
-            let output = &self.run.outputs[index];
+        for array in &self.arrays {
+            let output = &self.run.outputs[array.output];
             if output.form == Form::Offsets {
-                slab.bytes_mut()[values.start..][..output.width].fill(0);
+                slab.bytes_mut()[array.stored[0].start..][..output.width].fill(0);
             }
         }
         Ok(slab.freeze())
     }
 
+    /// Puts the bytes that were sent from `offset` on in their places, at their full width.
+    fn store(&self, arrived: &[u8], offset: usize, slab: &mut [u8]) {
+        for array in &self.arrays {
+            let narrowings = [self.run.outputs[array.output].narrowing, None, None];
+            for ((sent, stored), narrowing) in array.sent.iter().zip(&array.stored).zip(narrowings)
+            {
+                let (start, end) = (sent.start.max(offset), sent.end.min(offset + arrived.len()));
+                if start >= end {
+                    continue;
+                }
+                let (source, growth) = (
+                    &arrived[start - offset..end - offset],
+                    stored.len() / sent.len(),
+                );
+                let target = &mut slab[stored.start + (start - sent.start) * growth..]
+                    [..source.len() * growth];
+                match narrowing {
+                    Some(narrowing) => narrowing.widen(source, target),
+                    None => bulk_copy(target, source),
+                }
+            }
+        }
+    }
+
     fn tasks(&self, base: DevicePtr<u8>) -> Vec<Task> {
         let mut tasks = Vec::new();
-        for (batch, index, [values, validity, text]) in self.each_array() {
+        for array in &self.arrays {
+            let (batch, index, [values, validity, text]) = (array.batch, array.output, &array.sent);
             let output = &self.run.outputs[index];
             let first_row = self.plan.rows(self.plan.tiles(batch)).start;
             let mut text_start = 0;
@@ -118,7 +147,7 @@ impl<'a> Piece<'a> {
                 let values_before = if output.form == Form::Bits {
                     before / 8
                 } else {
-                    before * output.width
+                    before * output.sent_width()
                 };
                 tasks.push(Task {
                     rows: output.rows.offset(rows.start),
@@ -133,7 +162,8 @@ impl<'a> Piece<'a> {
                     count: rows.len() as u32,
                     column: output.column as u32,
                     form: output.form as u32,
-                    width: output.width as u64,
+                    width: output.sent_width() as u64,
+                    base: output.narrowing.map_or(0, |narrowing| narrowing.base),
                 });
                 text_start += self.plan.text_bytes(index, tile..tile + 1);
             }
@@ -143,13 +173,13 @@ impl<'a> Piece<'a> {
 
     /// The batches that lie in `data`, with the host's columns gathered.
     pub fn assemble(&self, data: &Bytes) -> Result<Vec<RecordBatch>> {
-        let mut arrays = self.each_array();
+        let mut arrays = self.arrays.iter();
         let mut batches = Vec::with_capacity(self.batches.len());
         for batch in self.batches.clone() {
             let rows = self.plan.rows(self.plan.tiles(batch)).len();
             let columns = arrays.by_ref().take(self.run.outputs.len());
             let columns: Vec<_> = columns
-                .map(|(_, index, sections)| self.array(index, rows, sections, data))
+                .map(|array| self.array(array.output, rows, &array.stored, data))
                 .collect();
             self.complete(columns, rows, &mut batches)?;
         }

@@ -7,6 +7,7 @@ use super::task::Task;
 use crate::Result;
 use crate::device::Stream;
 use crate::engine::launch::{GATHER, launch};
+use crate::engine::split::ranges;
 
 /// Arrow's preferred alignment. It also leaves room for a bitmap's last whole word.
 pub(super) const ALIGNMENT: usize = 64;
@@ -14,7 +15,16 @@ pub(super) const ALIGNMENT: usize = 64;
 /// A block gathers about this much. Tiles hold a multiple of 64 rows, so their bitmaps do not share words.
 const TILE_BYTES: usize = 128 << 10;
 
+#[derive(Clone, Copy)]
+pub(super) struct BatchSize {
+    /// The bytes that the batch takes in a slab.
+    pub data: usize,
+    /// All the memory that it takes on its way: its data, its tasks, and the host's columns.
+    pub footprint: usize,
+}
+
 pub(super) struct BatchPlan {
+    pub sizes: Vec<BatchSize>,
     /// The first row of each tile, then the number of rows.
     tile_starts: Vec<u32>,
     /// The first tile of each batch, then the number of tiles.
@@ -32,20 +42,23 @@ impl BatchPlan {
         most_rows: usize,
         most_bytes: usize,
     ) -> Result<Self> {
-        let mut batches: Vec<_> = split(0..run.rows, most_rows).collect();
+        let mut batches: Vec<_> = ranges(0..run.rows, most_rows).collect();
         loop {
             let plan = Self::measure(stream, run, &batches)?;
             let count = batches.len();
-            let cut = batches.into_iter().enumerate().flat_map(|(batch, rows)| {
-                let bytes = plan.footprint(run, batch);
-                // With a margin, so that uneven rows seldom need another round.
-                let parts = if bytes > most_bytes {
-                    (bytes + bytes / 4).div_ceil(most_bytes)
-                } else {
-                    1
-                };
-                split(rows.clone(), rows.len().div_ceil(parts))
-            });
+            let cut = batches
+                .into_iter()
+                .zip(&plan.sizes)
+                .flat_map(|(rows, size)| {
+                    let bytes = size.footprint;
+                    // With a margin, so that uneven rows seldom need another round.
+                    let parts = if bytes > most_bytes {
+                        (bytes + bytes / 4).div_ceil(most_bytes)
+                    } else {
+                        1
+                    };
+                    ranges(rows.clone(), rows.len().div_ceil(parts))
+                });
             batches = cut.collect();
             if batches.len() == count {
                 return Ok(plan);
@@ -59,6 +72,7 @@ impl BatchPlan {
             .clamp(1, 1024)
             .next_multiple_of(64);
         let mut plan = Self {
+            sizes: Vec::new(),
             tile_starts: Vec::new(),
             batch_starts: vec![0],
             text_bytes: vec![Vec::new(); run.outputs.len()],
@@ -103,11 +117,10 @@ impl BatchPlan {
                 *bytes = stream.download(&sums)?;
             }
         }
+        plan.sizes = (0..batches.len())
+            .map(|batch| plan.size(run, batch))
+            .collect();
         Ok(plan)
-    }
-
-    pub fn batch_count(&self) -> usize {
-        self.batch_starts.len() - 1
     }
 
     pub fn tiles(&self, batch: usize) -> Range<usize> {
@@ -124,8 +137,14 @@ impl BatchPlan {
             .map_or(0, |bytes| bytes.iter().sum::<u64>() as usize)
     }
 
-    /// The sizes of the values, the validity and the text of one output in one batch.
-    pub fn sections(&self, run: &SortedRun, batch: usize, index: usize) -> [usize; 3] {
+    /// The sizes of the values, at `width`, the validity and the text of one output in one batch.
+    pub fn sections(
+        &self,
+        run: &SortedRun,
+        batch: usize,
+        index: usize,
+        width: usize,
+    ) -> [usize; 3] {
         let (output, rows) = (&run.outputs[index], self.rows(self.tiles(batch)).len());
         let validity = if output.has_nulls {
             rows.div_ceil(8)
@@ -133,29 +152,22 @@ impl BatchPlan {
             0
         };
         [
-            output.form.value_bytes(output.width, rows),
+            output.form.value_bytes(width, rows),
             validity,
             self.text_bytes(index, self.tiles(batch)),
         ]
     }
 
-    /// The bytes that a batch brings down.
-    pub fn data_bytes(&self, run: &SortedRun, batch: usize) -> usize {
-        let sections = (0..run.outputs.len()).flat_map(|output| self.sections(run, batch, output));
-        sections.map(|size| size.next_multiple_of(ALIGNMENT)).sum()
-    }
-
-    /// All the memory that a batch takes on its way: its data, its tasks, and the host's columns.
-    pub fn footprint(&self, run: &SortedRun, batch: usize) -> usize {
+    fn size(&self, run: &SortedRun, batch: usize) -> BatchSize {
+        let outputs = run.outputs.iter().enumerate();
+        let sections =
+            outputs.flat_map(|(index, output)| self.sections(run, batch, index, output.width));
+        let data = sections.map(|size| size.next_multiple_of(ALIGNMENT)).sum();
         let tasks = self.tiles(batch).len() * run.outputs.len() * size_of::<Task>();
-        self.data_bytes(run, batch)
-            + tasks
-            + self.rows(self.tiles(batch)).len() * run.host.row_bytes()
+        let on_host = self.rows(self.tiles(batch)).len() * run.host.row_bytes();
+        BatchSize {
+            data,
+            footprint: data + tasks + on_host,
+        }
     }
-}
-
-fn split(rows: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    rows.clone()
-        .step_by(most)
-        .map(move |start| start..rows.end.min(start.saturating_add(most)))
 }

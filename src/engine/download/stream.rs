@@ -19,6 +19,11 @@ use crate::device::{DeviceBuffer, SLOT_BYTES, Stream};
 use crate::engine::context::SortContext;
 use crate::engine::gpu::{Job, Lease, Site, worker_count};
 
+/// Wide rows come in shorter batches, so that every worker has a lane.
+const MOST_BATCH_BYTES: usize = 4 << 20;
+/// Below this, a piece's calls to the driver outweigh its copy.
+const LEAST_PIECE_BYTES: usize = 256 << 10;
+
 /// All that a download needs on the device. Nothing is allocated once the first row is out.
 pub(crate) struct Download {
     run: SortedRun,
@@ -41,23 +46,24 @@ impl Download {
         most_bytes: usize,
         scratch_bytes: usize,
     ) -> Result<Self> {
-        let plan = BatchPlan::new(stream, &run, most_rows, most_bytes.min(scratch_bytes / 2))?;
-        let sizes: Vec<_> = (0..plan.batch_count())
-            .map(|batch| (plan.data_bytes(&run, batch), plan.footprint(&run, batch)))
-            .collect();
+        let most_bytes = most_bytes.min(scratch_bytes / 2).min(MOST_BATCH_BYTES);
+        let plan = BatchPlan::new(stream, &run, most_rows, most_bytes)?;
+        // A small output is still shared among all workers.
+        let total: usize = plan.sizes.iter().map(|size| size.data).sum();
+        let most_data = (total / worker_count()).clamp(LEAST_PIECE_BYTES, SLOT_BYTES);
         let most_footprint = (SLOT_BYTES + SLOT_BYTES / 4).min(scratch_bytes / 8);
 
         let (mut pieces, mut lane_bytes) = (Vec::<(Range<usize>, usize)>::new(), 0);
         let (mut data, mut footprint) = (0, 0);
-        for (batch, size) in sizes.into_iter().enumerate() {
-            (data, footprint) = (data + size.0, footprint + size.1);
+        for (batch, size) in plan.sizes.iter().enumerate() {
+            (data, footprint) = (data + size.data, footprint + size.footprint);
             match pieces.last_mut() {
-                Some(piece) if data <= SLOT_BYTES && footprint <= most_footprint => {
+                Some(piece) if data <= most_data && footprint <= most_footprint => {
                     *piece = (piece.0.start..batch + 1, data)
                 }
                 _ => {
-                    pieces.push((batch..batch + 1, size.0));
-                    (data, footprint) = size;
+                    pieces.push((batch..batch + 1, size.data));
+                    (data, footprint) = (size.data, size.footprint);
                 }
             }
             lane_bytes = footprint.next_multiple_of(256).max(lane_bytes);
@@ -121,10 +127,10 @@ impl Download {
                 index % self.lanes * self.lane_bytes,
                 slab,
             )
-            .inspect_err(|_| site.card.check_health(stream))?;
+            .inspect_err(|_| drop(stream.drain()))?;
         context
             .metrics
-            .update(|totals| totals.download_bytes += piece.bytes);
+            .update(|totals| totals.download_bytes += piece.sent_bytes);
         piece.assemble(&data)
     }
 }

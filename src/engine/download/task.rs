@@ -60,5 +60,7 @@ pub(super) struct Task {
     pub count: u32,
     pub column: u32,
     pub form: u32,
+    /// The bytes of each item that is written, and what is first taken off it if it is narrowed.
     pub width: u64,
+    pub base: i64,
 }

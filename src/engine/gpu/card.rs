@@ -92,7 +92,7 @@ impl Card {
 
     /// After a failure: a fault that kills the context makes every later call fail too.
     pub fn check_health(&self, stream: &Stream) {
-        if let Err(fault) = stream.synchronize().or_else(|_| stream.synchronize()) {
+        if let Err(fault) = stream.drain() {
             let id = self.device.info().id;
             self.fatal_fault.get_or_init(|| {
                 Error::Unavailable(format!("{id} is lost until the process restarts: {fault}"))

@@ -18,6 +18,7 @@ use crate::engine::download::Shape;
 use crate::engine::gpu::Job;
 use crate::engine::host::{HostRows, Reservation};
 use crate::engine::order::scratch_per_row;
+use crate::engine::split::slices;
 
 /// While one step's rows come down, the next one's go up.
 const STEPS_IN_FLIGHT: usize = 3;
@@ -83,13 +84,6 @@ fn sort_step(
             .await
             .map(|Sorted { batches, .. }| batches)
     })
-}
-
-fn slices(batch: RecordBatch, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
-    let rows = batch.num_rows();
-    (0..rows)
-        .step_by(most_rows)
-        .map(move |start| batch.slice(start, most_rows.min(rows - start)))
 }
 
 fn take_rows(batches: BatchStream, rows: usize) -> BatchStream {

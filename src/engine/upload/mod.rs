@@ -2,6 +2,7 @@
 
 mod arena;
 mod chunk;
+mod column;
 mod table;
 mod text;
 mod writer;

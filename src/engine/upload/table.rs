@@ -5,10 +5,12 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::DeviceChunk;
-use super::chunk::Part;
+use super::column::Part;
 use crate::Result;
 use crate::device::{DeviceBuffer, DevicePtr, Stream};
+use crate::engine::directory::Directory;
 use crate::engine::host::HostRows;
+use crate::engine::narrow::Bounds;
 
 /// A table as a kernel argument. `kernels/arrow/table.h` describes the fields.
 #[repr(C)]
@@ -39,19 +41,11 @@ impl Table {
         chunks: Vec<Arc<DeviceChunk>>,
         rows: usize,
     ) -> Result<Self> {
-        let (mut starts, mut total) = (Vec::new(), 0);
-        for chunk in &chunks {
-            starts.push(total);
-            total += chunk.rows as u32;
-        }
-        // With several entries a chunk, most rows are found without a search.
-        let directory_shift = (total as usize / (8 * chunks.len())).max(1).ilog2();
-        let chunk_of = |entry: u64| {
-            starts.partition_point(|start| u64::from(*start) <= entry << directory_shift) as u32 - 1
-        };
-        let directory: Vec<u32> = (0..u64::from(total >> directory_shift) + 2)
-            .map(chunk_of)
-            .collect();
+        let Directory {
+            starts,
+            entries,
+            shift,
+        } = Directory::new(chunks.iter().map(|chunk| chunk.rows));
         let of_column = |column: usize| chunks.iter().map(move |chunk| chunk.columns[column].part);
         let parts: Vec<Part> = (0..chunks[0].columns.len()).flat_map(of_column).collect();
 
@@ -62,7 +56,7 @@ impl Table {
         let sections: [&[u8]; 3] = [
             bytemuck::cast_slice(&parts),
             bytemuck::cast_slice(&starts),
-            bytemuck::cast_slice(&directory),
+            bytemuck::cast_slice(&entries),
         ];
         let index = stream.upload(&sections.concat())?;
         let base = index.read_on(stream)?;
@@ -72,7 +66,7 @@ impl Table {
             directory: chunk_starts.offset(starts.len()),
             parts: base.cast(),
             chunks: chunks.len() as u32,
-            directory_shift,
+            directory_shift: shift,
         };
         Ok(Self {
             rows,
@@ -101,8 +95,15 @@ impl Table {
             .find_map(|(start, chunk)| Some(start + chunk.columns[column].first_valid_row?))
     }
 
+    /// Those of a column that is narrowed in every chunk.
+    pub(in crate::engine) fn bounds(&self, column: usize) -> Option<Bounds> {
+        let each = self.chunks.iter().map(|chunk| chunk.columns[column].bounds);
+        each.reduce(|all, next| Some(all?.union(next?)))?
+    }
+
+    /// The size of the columns at their full width.
     pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.bytes).sum()
+        self.chunks.iter().map(|chunk| chunk.full_bytes).sum()
     }
 
     /// All rows on the host, or none if every column is on the device.

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use crate::Result;
 use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream, bulk_copy};
+use crate::engine::narrow::Narrowing;
 
 pub(crate) struct Writer<'a, 'ring> {
     slot: &'a mut Slot<'ring>,
@@ -45,6 +46,23 @@ impl<'a, 'ring> Writer<'a, 'ring> {
             bulk_copy(&mut room[..now.len()], now);
             self.filled += now.len();
             bytes = later;
+        }
+        Ok(())
+    }
+
+    /// Writes integers in fewer bytes. The position must be aligned for them.
+    pub(in crate::engine) fn write_narrowed(
+        &mut self,
+        mut full: &[u8],
+        narrowing: Narrowing,
+    ) -> Result<()> {
+        while !full.is_empty() {
+            let room = self.room(narrowing.width)?;
+            let count = (full.len() / narrowing.full_width).min(room.len() / narrowing.width);
+            let (now, later) = full.split_at(count * narrowing.full_width);
+            narrowing.narrow(now, &mut room[..count * narrowing.width]);
+            self.filled += count * narrowing.width;
+            full = later;
         }
         Ok(())
     }

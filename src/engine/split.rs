@@ -1,0 +1,15 @@
+//! Cuts rows into parts of a bounded length.
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+
+pub(super) fn ranges(rows: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = rows.clone().step_by(most);
+    starts.map(move |start| start..rows.end.min(start.saturating_add(most)))
+}
+
+/// Nothing is copied.
+pub(crate) fn slices(batch: RecordBatch, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
+    ranges(0..batch.num_rows(), most_rows).map(move |rows| batch.slice(rows.start, rows.len()))
+}
