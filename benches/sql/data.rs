@@ -79,10 +79,13 @@ pub fn batches<Name: AsRef<str>, Columns: IntoIterator<Item = (Name, ArrayRef)>>
             .map(|(name, column)| (name, column, true));
         RecordBatch::try_from_iter_with_nullable(nullable).unwrap()
     };
+    // One schema for all, as a reader gives them.
+    let schema = batch(0).schema();
+    let shared = |start| batch(start).with_schema(schema.clone()).unwrap();
     (0..rows)
         .into_par_iter()
         .step_by(BATCH_ROWS)
-        .map(batch)
+        .map(shared)
         .collect()
 }
 
