@@ -26,6 +26,18 @@ pub(crate) fn bulk_copy(target: &mut [u8], source: &[u8]) {
     target.copy_from_slice(source);
 }
 
+/// As [`bulk_copy`], for bytes that are computed. `fill` is given each block of the target in turn,
+/// with its offset. The blocks are aligned for any number, and hold a whole count of them.
+pub(crate) fn bulk_fill(target: &mut [u8], mut fill: impl FnMut(usize, &mut [u8])) {
+    const BLOCK_BYTES: usize = 8 << 10;
+    let mut block = [0u128; BLOCK_BYTES / 16];
+    for (index, target) in target.chunks_mut(BLOCK_BYTES).enumerate() {
+        let block = &mut bytemuck::cast_slice_mut(&mut block)[..target.len()];
+        fill(index * BLOCK_BYTES, block);
+        bulk_copy(target, block);
+    }
+}
+
 /// Runs a loop that is compiled for AVX2 too, where 64-bit numbers compare in vectors.
 #[inline(always)]
 pub(crate) fn with_wide_vectors<T>(work: impl FnOnce() -> T) -> T {

@@ -4,6 +4,7 @@ use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 /// One entry: a checksum, then the binary.
 pub(super) struct CacheEntry {
@@ -45,6 +46,32 @@ impl CacheEntry {
         file.write_all(binary)?;
         file.persist(self.path())?;
         Ok(())
+    }
+}
+
+/// An empty entry that stands for the sorts' kernels. Theirs are named after the card and the
+/// compiler, which only a running driver can tell.
+fn marker() -> Option<CacheEntry> {
+    let mut source = blake3::Hasher::new();
+    for (_, text) in crate::kernels::FILES {
+        source.update(text.as_bytes());
+    }
+    CacheEntry::new(source.finalize())
+}
+
+/// Whether a card had been opened with these kernels, and so should open without a compile, when
+/// this process first asked.
+pub(crate) fn kernels_are_cached() -> bool {
+    static FOUND: LazyLock<bool> =
+        LazyLock::new(|| marker().and_then(|marker| marker.read()).is_some());
+    *FOUND
+}
+
+pub(crate) fn note_kernels_cached() {
+    if !kernels_are_cached()
+        && let Some(marker) = marker()
+    {
+        marker.write(&[]).ok();
     }
 }
 

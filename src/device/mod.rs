@@ -31,7 +31,10 @@ mod staging;
 mod stream;
 
 pub use buffer::{DeviceBuffer, DevicePtr};
-pub(crate) use bulk_copy::{bulk_copy, with_wide_vectors};
+pub(crate) use bulk_copy::{bulk_copy, bulk_fill, with_wide_vectors};
+#[cfg(feature = "datafusion")]
+pub(crate) use cache::kernels_are_cached;
+pub(crate) use cache::note_kernels_cached;
 pub use context::Device;
 pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;

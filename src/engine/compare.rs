@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, BooleanArray, DynComparator, RecordBatch, Scalar, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, DynComparator, RecordBatch, Scalar, make_comparator,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 
@@ -17,6 +19,10 @@ pub(super) struct Bound(RecordBatch);
 impl Bound {
     pub fn last_of(batch: &RecordBatch) -> Self {
         Self(batch.slice(batch.num_rows() - 1, 1))
+    }
+
+    pub fn key(&self, key: SortKey) -> &ArrayRef {
+        self.0.column(key.column)
     }
 
     /// How each row of `batch` compares with this one.
@@ -90,7 +96,7 @@ impl Bound {
         batch: &RecordBatch,
         with_ties: bool,
     ) -> Result<Option<BooleanBuffer>> {
-        let (column, bound) = (batch.column(key.column), self.0.column(key.column));
+        let (column, bound) = (batch.column(key.column), self.key(key));
         if Storage::of(column.data_type()).is_none() || bound.is_null(0) {
             return Ok(None);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
@@ -18,6 +18,12 @@ pub trait Host: Send + Sync {
     fn try_grow(&self, bytes: usize) -> bool;
     /// Ends a reservation.
     fn shrink(&self, bytes: usize);
+    /// Whether it grants every reservation. A sort then spends a little more memory on speed.
+    fn is_unlimited(&self) -> bool {
+        false
+    }
+    /// Under a limit: no row whose first key comes after this one value need be pushed any more.
+    fn note_last_key(&self, _key: &dyn Array) {}
     /// Called when a failed sort hands its rows back. The host may end all reservations now, and
     /// ignore the calls to `shrink` that follow as cancelled work winds down.
     fn release_all(&self) {}
@@ -49,6 +55,10 @@ impl Host for UnlimitedHost {
     }
 
     fn shrink(&self, _bytes: usize) {}
+
+    fn is_unlimited(&self) -> bool {
+        true
+    }
 
     fn create_spill(&self, _schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>> {
         Err("this host has no disk".into())

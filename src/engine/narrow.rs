@@ -4,7 +4,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use bytemuck::Pod;
 
-use crate::device::with_wide_vectors;
+use crate::device::{bulk_fill, with_wide_vectors};
 
 /// The least and the greatest of some integers, read as signed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,18 +71,21 @@ pub(super) struct Narrowing {
 
 impl Narrowing {
     pub fn narrow(self, full: &[u8], narrow: &mut [u8]) {
-        converter(self.full_width, self.width)(full, self.base.wrapping_neg(), narrow);
+        convert(
+            (full, self.full_width),
+            self.base.wrapping_neg(),
+            (narrow, self.width),
+        );
     }
 
     pub fn widen(self, narrow: &[u8], full: &mut [u8]) {
-        converter(self.width, self.full_width)(narrow, self.base, full);
+        convert((narrow, self.width), self.base, (full, self.full_width));
     }
 }
 
-/// Adds a number to each value of the source, modulo 2^64, and stores it in the target.
-type Converter = fn(&[u8], i64, &mut [u8]);
-
-fn converter(source_width: usize, target_width: usize) -> Converter {
+/// Adds a number to each value of the source, modulo 2^64, and stores it in the target. Each comes
+/// with the width of its values.
+fn convert(source: (&[u8], usize), addend: i64, target: (&mut [u8], usize)) {
     macro_rules! by_width {
         ($width:expr, $name:ident => $body:expr) => {
             by_width!($width, $name => $body; 1 u8, 2 u16, 4 u32, 8 u64, _ i128)
@@ -96,16 +99,18 @@ fn converter(source_width: usize, target_width: usize) -> Converter {
             }
         };
     }
-    by_width!(source_width, Source => by_width!(target_width, Target => |source, addend, target| {
-        let source: &[Source] = bytemuck::cast_slice(source);
-        let target: &mut [Target] = bytemuck::cast_slice_mut(target);
-        assert_eq!(source.len(), target.len());
-        with_wide_vectors(|| {
-            for (place, &value) in target.iter_mut().zip(source) {
-                *place = (value as i64).wrapping_add(addend) as Target;
-            }
-        })
-    }))
+    by_width!(source.1, Source => by_width!(target.1, Target => {
+        let values: &[Source] = bytemuck::cast_slice(source.0);
+        bulk_fill(target.0, |offset, block| {
+            let places: &mut [Target] = bytemuck::cast_slice_mut(block);
+            let values = &values[offset / size_of::<Target>()..][..places.len()];
+            with_wide_vectors(|| {
+                for (place, &value) in places.iter_mut().zip(values) {
+                    *place = (value as i64).wrapping_add(addend) as Target;
+                }
+            });
+        });
+    }));
 }
 
 #[cfg(test)]

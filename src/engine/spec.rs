@@ -48,6 +48,21 @@ pub struct Window {
     pub keep: Option<(Ranking, u64)>,
 }
 
+impl Window {
+    /// Whether anything depends on which rows tie.
+    pub(super) fn has_ranks(&self) -> bool {
+        let rankings = self
+            .functions
+            .iter()
+            .filter_map(|(_, function)| match function {
+                WindowFunction::Ranking(ranking) => Some(*ranking),
+                WindowFunction::Shift { .. } => None,
+            });
+        let mut rankings = rankings.chain(self.keep.map(|(ranking, _)| ranking));
+        rankings.any(|ranking| ranking != Ranking::RowNumber)
+    }
+}
+
 /// A row's place in its partition, from 1, as a `UInt64`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ranking {

@@ -16,6 +16,7 @@ mod rule;
 mod session;
 mod settings;
 mod side;
+pub(crate) mod weigh;
 
 use std::sync::Arc;
 

@@ -71,10 +71,15 @@ impl Table {
         self.slices(most_rows).map(number).collect()
     }
 
+    /// The first rows, if there are any.
+    pub(super) fn sample(&self) -> Option<RecordBatch> {
+        self.slices(8192).next()
+    }
+
     /// About the bytes of one of the first rows, and at least 1.
     pub(super) fn row_bytes(&self) -> usize {
-        let sample = self.slices(8192).next();
-        sample.map_or(1, |rows| (used_bytes(&rows) / rows.num_rows()).max(1))
+        self.sample()
+            .map_or(1, |rows| (used_bytes(&rows) / rows.num_rows()).max(1))
     }
 }
 

@@ -27,8 +27,8 @@ mod gpu;
 use datafusion::common::{DataFusionError, Result, plan_err};
 
 pub use self::data::{Table, unshared};
-use crate::engine::{SortKey, SortSpec};
-use crate::plan::{Side, small_limit};
+use crate::engine::{Gpu, SortKey, SortSpec};
+use crate::plan::{Side, small_limit, weigh};
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -81,7 +81,7 @@ impl TableSort {
 
     async fn run(&self, table: &Table, output: Output) -> Result<Sorted> {
         self.check(table)?;
-        let reason = match self.side(table) {
+        let reason = match self.side(table, output).await {
             Side::Cpu(reason) => reason,
             Side::Gpu => match self.on_gpu(table, output).await {
                 Ok(table) => {
@@ -114,13 +114,23 @@ impl TableSort {
         }
     }
 
-    fn side(&self, table: &Table) -> Side {
-        match (self.options.mode, small_limit(self.limit)) {
-            (Mode::Off, _) => Side::Cpu("the mode is 'off'".into()),
-            (Mode::Require, _) => Side::Gpu,
+    async fn side(&self, table: &Table, output: Output) -> Side {
+        let by_size = match (self.options.mode, small_limit(self.limit)) {
+            (Mode::Off, _) => return Side::Cpu("the mode is 'off'".into()),
+            (Mode::Require, _) => return Side::Gpu,
             (Mode::Auto, Some(reason)) => Side::Cpu(reason),
             (Mode::Auto, None) => Side::of_all(&self.options, table.num_rows()),
+        };
+        if let (Side::Gpu, Output::Rows, None) = (&by_size, output, self.limit)
+            && let Ok(gpu) = Gpu::open(&self.options.device).await
+        {
+            let is_key = |column| self.keys.iter().any(|key| key.column == column);
+            if let Some(reason) = weigh::objection(table.sample().iter(), is_key, gpu.link_speed())
+            {
+                return Side::Cpu(reason.into());
+            }
         }
+        by_size
     }
 
     async fn on_gpu(&self, table: &Table, output: Output) -> crate::Result<Table> {

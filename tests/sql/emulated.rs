@@ -10,6 +10,8 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, Int64Array, StringViewArray};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_gpu_sort::device::{Device, DeviceSelector};
+use datafusion_gpu_sort::engine::SortKey;
+use datafusion_gpu_sort::table::{Table, TableSort};
 use libloading::Library;
 
 use crate::harness::{
@@ -207,19 +209,25 @@ async fn a_query_may_be_cancelled_in_any_phase() {
 
 #[tokio::test]
 async fn a_slow_link_leaves_a_wide_view_payload_to_datafusion() {
-    if in_fresh_process_with(&[("EMULATOR_LINK", "500000000")]) {
+    if in_fresh_process_with(&[("EMULATOR_LINK", "1000000000")]) {
         let k: ArrayRef = Arc::new(Int64Array::from_iter_values((0..500).rev()));
         let text = (0..500).map(|n| format!("{n:01000}"));
         let text: ArrayRef = Arc::new(StringViewArray::from_iter_values(text));
-        let session = Session::new()
-            .auto_from(1)
-            .table(vec![vec![batch([("k", k), ("text", text)])]]);
+        let rows = batch([("k", k), ("text", text)]);
+        let session = Session::new().auto_from(1).table(vec![vec![rows.clone()]]);
         let wide = "SELECT * FROM t ORDER BY k";
         let answer = session.run(wide).await;
         answer.assert_fell_back("the link is too slow");
         session.check_order(wide, &answer).await;
         session.agree("SELECT k FROM t ORDER BY k").await;
-        session.agree("SELECT * FROM t ORDER BY text DESC").await;
+        let in_memory = Table::try_new(rows.schema(), vec![rows]).unwrap();
+        let mut sort = TableSort::by(vec![SortKey {
+            column: 0,
+            options: Default::default(),
+        }]);
+        sort.options.min_rows = Some(1);
+        let reason = sort.rows(&in_memory).await.unwrap().fallback_reason;
+        assert!(reason.unwrap().contains("the link is too slow"));
         session.set("gpu_sort.mode", "require").agree(wide).await;
     }
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, fs, thread};
 
+use arrow::array::{ArrayRef, Int8Array};
 use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::{Gpu, GpuState};
 
-use crate::harness::{SORT, Session, in_fresh_process, in_fresh_process_with, numbers};
+use crate::harness::{Answer, SORT, Session, in_fresh_process, in_fresh_process_with, numbers};
 
 fn driver_is_loaded() -> bool {
     let libraries = fs::read_to_string("/proc/self/maps").unwrap();
@@ -48,6 +50,33 @@ async fn a_middling_input_starts_the_device_for_the_next_one() {
             thread::yield_now();
         }
         session.agree(SORT).await;
+    }
+}
+
+/// A LIMIT over enough rows to repay starting the driver, but not a compile.
+async fn millions_of_rows() -> Answer {
+    let zeros: ArrayRef = Arc::new(Int8Array::from(vec![0; 65_536]));
+    let session = Session::new()
+        .set("gpu_sort.mode", "auto")
+        .keys(vec![zeros; 100]);
+    session.run("SELECT k FROM t ORDER BY k LIMIT 10001").await
+}
+
+#[tokio::test]
+async fn a_first_query_waits_for_the_driver_and_not_for_a_compile() {
+    const CACHE_STATE: &str = "GPU_SORT_TEST_CACHE";
+    let cache = tempfile::tempdir().unwrap();
+    for state in ["empty", "filled"] {
+        let folder = cache.path().to_str().unwrap();
+        if in_fresh_process_with(&[("XDG_CACHE_HOME", folder), (CACHE_STATE, state)]) {
+            let answer = millions_of_rows().await;
+            match env::var(CACHE_STATE).unwrap().as_str() {
+                "empty" => answer.assert_fell_back("still starting"),
+                _ => assert_eq!(answer.gpu_and_cpu_rows(), (6_553_600, 0)),
+            }
+            Gpu::open(&DeviceSelector::default()).await.unwrap();
+            return;
+        }
     }
 }
 

@@ -15,6 +15,8 @@ mod parquet;
 mod plans;
 mod pool;
 mod property;
+#[cfg(feature = "parquet")]
+mod pruning;
 mod random;
 mod session;
 mod tpch;

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Mappings up to this size are all alike, so that any can be reused.
 pub(super) const MAPPING_BYTES: usize = 64 << 20;
-const MOST_KEPT_PAGES: usize = (192 << 20) / HUGE_PAGE;
+const MOST_KEPT_PAGES: usize = (256 << 20) / HUGE_PAGE;
 
 /// Pages that nothing uses and that have not gone back to the system.
 static KEPT_PAGES: AtomicUsize = AtomicUsize::new(0);

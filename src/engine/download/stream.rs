@@ -17,7 +17,7 @@ use super::slab::{Slab, Slabs};
 use crate::Result;
 use crate::device::{DeviceBuffer, SLOT_BYTES, Stream};
 use crate::engine::context::SortContext;
-use crate::engine::gpu::{Job, Lease, Site, worker_count};
+use crate::engine::gpu::{Job, Lease, MOST_JOBS_A_WORKER, Site, worker_count};
 
 /// Wide rows come in shorter batches, so that every worker has a lane.
 const MOST_BATCH_BYTES: usize = 4 << 20;
@@ -69,7 +69,7 @@ impl Download {
             lane_bytes = footprint.next_multiple_of(256).max(lane_bytes);
         }
         let lanes = (scratch_bytes / lane_bytes.max(1))
-            .clamp(1, 2 * worker_count())
+            .clamp(1, MOST_JOBS_A_WORKER * worker_count())
             .min(pieces.len());
         let scratch = stream.uninit(lanes * lane_bytes)?;
         stream.synchronize()?;

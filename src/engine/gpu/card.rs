@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::{Budget, worker_count};
-use crate::device::{Device, SLOT_BYTES, StagingRing, Stream};
+use crate::device::{Device, SLOT_BYTES, StagingRing, Stream, note_kernels_cached};
 use crate::engine::{launch, order};
 use crate::{Error, Result};
 
@@ -43,6 +43,7 @@ impl Card {
             link_speed: 0.0,
         };
         card.warm()?;
+        note_kernels_cached();
         card.link_speed = card.measure_link()?;
         Ok(Arc::clone(cards.push_mut(Arc::new(card))))
     }
@@ -66,7 +67,7 @@ impl Card {
         })
     }
 
-    /// Times one slot's upload, the second of two: the first wakes the link from its power saving.
+    /// The best of a few uploads: the first wakes the link, and any may wait for another program.
     fn measure_link(&self) -> Result<f64> {
         let (target, mut slot) = (self.uploads.uninit(SLOT_BYTES)?, self.ring.acquire()?);
         let mut time = || {
@@ -74,7 +75,8 @@ impl Card {
             slot.upload(&self.uploads, &target, 0..SLOT_BYTES)?;
             slot.bytes().map(|_| start.elapsed())
         };
-        Ok(SLOT_BYTES as f64 / time()?.min(time()?).as_secs_f64())
+        let best = (0..6).try_fold(Duration::MAX, |best, _| time().map(|time| time.min(best)))?;
+        Ok(SLOT_BYTES as f64 / best.as_secs_f64())
     }
 
     pub fn worker_stream(&self, worker: usize) -> &Stream {

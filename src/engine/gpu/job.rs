@@ -123,6 +123,9 @@ impl<T> Future for Job<T> {
     }
 }
 
+/// Results are taken in order, so fewer would leave workers idle behind one that the system has paused.
+pub(crate) const MOST_JOBS_A_WORKER: usize = 3;
+
 static SORTS: AtomicUsize = AtomicUsize::new(0);
 
 /// One sort's part of the workers' queue, which bounds what all sorts have in flight.
@@ -136,7 +139,7 @@ impl Share {
 
     /// How many jobs the sort may have queued.
     pub fn jobs(&self) -> usize {
-        (2 * worker_count() / SORTS.load(Relaxed)).max(2)
+        (MOST_JOBS_A_WORKER * worker_count() / SORTS.load(Relaxed)).max(2)
     }
 }
 

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub(super) use self::budget::{Budget, Lease};
 pub(super) use self::card::Card;
-pub(super) use self::job::{Job, Share, first_result, worker_count, yield_now};
+pub(super) use self::job::{Job, MOST_JOBS_A_WORKER, Share, first_result, worker_count, yield_now};
 use crate::device::{self, Device, DeviceInfo, DeviceSelector};
 use crate::{Error, Result};
 

@@ -57,6 +57,12 @@ impl WindowColumns {
         order: DeviceBuffer<u32>,
     ) -> Result<Self> {
         let (sorted, rows) = (order.read_on(stream)?, table.rows as u64);
+        // Only ranks look at peers, and each key that is compared costs a gather.
+        let keys = if window.has_ranks() {
+            keys
+        } else {
+            &keys[..window.partition_keys]
+        };
         let [partitions, peers] = find_groups(stream, table, keys, window.partition_keys, sorted)?;
         let groups = [partitions.view(stream)?, peers.view(stream)?];
 

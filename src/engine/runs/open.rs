@@ -101,6 +101,10 @@ impl OpenRun {
         self.rows
     }
 
+    pub fn device_bytes(&self) -> usize {
+        self.device_bytes
+    }
+
     pub fn sizes(&self) -> Sizes {
         Sizes {
             capacity: self.site.budget.capacity(),
@@ -158,7 +162,16 @@ impl OpenRun {
 
     /// Waits until another upload may start. A chunk that the card refuses stays on the host.
     pub async fn throttle(&mut self) -> Result<()> {
-        match self.settle_uploads(self.context.share.jobs() - 1).await {
+        // Rows that the host has room for stay there anyway, so more of them can wait for a worker.
+        let depth = if self.context.is_short_of_memory() {
+            1
+        } else {
+            4
+        };
+        match self
+            .settle_uploads(depth * self.context.share.jobs() - 1)
+            .await
+        {
             Err(Error::DeviceMemory(_)) if self.was_refused => Ok(()),
             Err(Error::DeviceMemory(_)) => self.note_refusal(),
             settled => settled.and_then(|()| self.release_host_copies()),

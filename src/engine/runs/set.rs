@@ -17,6 +17,8 @@ use crate::engine::host::{Backup, HostRows};
 /// Under a limit, a run takes at least this many rows before it is cut down, so that the fixed
 /// cost of a sort stays small beside that of its rows.
 const LEAST_ROWS_BEFORE_SELECTING: usize = 1 << 16;
+/// Where memory is free, also about a chunk from each input.
+const LEAST_FREE_BYTES_BEFORE_SELECTING: usize = 48 << 20;
 
 /// The runs in the order of their rows: stored, then being sealed, then open. A method that is
 /// cancelled at any `await`, or fails, leaves every row in one of the three.
@@ -50,10 +52,7 @@ impl RunSet {
 
     /// Waits until a chunk of this size can be added.
     pub async fn make_room(&mut self, rows: usize, bytes: usize) -> Result<()> {
-        let limit = self.context.spec.limit;
-        if limit.is_some_and(|limit| {
-            self.open.rows() >= limit.saturating_mul(3).max(LEAST_ROWS_BEFORE_SELECTING)
-        }) {
+        if self.is_due_to_select() {
             self.select().await?;
         }
         if !self.open.has_room(rows, bytes) {
@@ -109,8 +108,25 @@ impl RunSet {
     }
 
     fn store(&mut self, run: StoredRun) {
-        self.threshold = run.last_row.clone().or(self.threshold.take());
+        if let Some(last_row) = &run.last_row {
+            let SortContext { host, spec, .. } = &*self.context;
+            host.note_last_key(last_row.key(spec.keys[0]));
+            self.threshold = Some(last_row.clone());
+        }
         self.stored.push(run);
+    }
+
+    /// Every input waits while the device selects, so it does so less often if memory is free.
+    fn is_due_to_select(&self) -> bool {
+        let Some(limit) = self.context.spec.limit else {
+            return false;
+        };
+        let (times, least_bytes) = match self.context.host.is_unlimited() {
+            true => (6, LEAST_FREE_BYTES_BEFORE_SELECTING),
+            false => (3, 0),
+        };
+        self.open.rows() >= limit.saturating_mul(times).max(LEAST_ROWS_BEFORE_SELECTING)
+            && self.open.device_bytes() >= least_bytes
     }
 
     /// Cuts the open run down to the limit, so that memory follows the limit and not the input.

@@ -12,8 +12,8 @@ use crate::engine::host::HostRows;
 
 pub(crate) struct DeviceChunk {
     pub(super) rows: usize,
-    /// The size that it would have if no column were narrowed.
-    pub(super) full_bytes: usize,
+    /// Its share of the slab. Narrowed columns leave the end of that unused.
+    pub(super) bytes: usize,
     pub(super) columns: Vec<ChunkColumn>,
     pub(super) slab: Arc<DeviceBuffer<u8>>,
     /// The same rows, if some columns are gathered on the host.
@@ -34,29 +34,26 @@ impl DeviceChunk {
             .iter()
             .map(|column| Outgoing::new(column.read(&host.batches)?, column.storage));
         let outgoing: Vec<_> = columns.collect::<Result<_>>()?;
-        let bytes = outgoing.iter().map(Outgoing::bytes).sum();
+        let bytes = outgoing.iter().map(|column| column.most_bytes).sum();
 
         let stream = card.uploads.metered(&context.metrics.meter);
         let (slab, start) = arena.allocate(&stream, bytes)?;
-        let mut address = slab.read_on(&stream)?.offset(start);
+        let address = slab.read_on(&stream)?;
         let mut slot = card.ring.acquire()?;
         let mut writer = Writer::new(&mut slot, &stream, &slab, start);
-        outgoing
-            .iter()
-            .try_for_each(|column| column.write(&mut writer))?;
-        writer.flush()?;
-        context
-            .metrics
-            .update(|totals| totals.upload_bytes += bytes);
-
         let columns = outgoing
             .iter()
-            .map(|column| column.describe(&mut address))
-            .collect();
+            .map(|column| column.write(&mut writer, address));
+        let columns = columns.collect::<Result<_>>()?;
+        let end = writer.flush()?;
+        context
+            .metrics
+            .update(|totals| totals.upload_bytes += end - start);
+
         let kept = layout.has_host_columns().then(|| Arc::clone(host));
         Ok(Self {
             rows: host.rows(),
-            full_bytes: outgoing.iter().map(Outgoing::full_bytes).sum(),
+            bytes,
             columns,
             slab,
             host: kept,

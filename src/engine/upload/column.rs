@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Writer;
 use super::text::Texts;
 use crate::device::DevicePtr;
-use crate::engine::narrow::{Bounds, Narrowing};
+use crate::engine::narrow::Bounds;
 use crate::keys::{FlatColumn, Storage};
 use crate::{Error, Result};
 
@@ -38,29 +38,16 @@ pub(super) struct ChunkColumn {
 pub(super) struct Outgoing {
     column: FlatColumn,
     storage: Storage,
-    /// The values of each array, if they have a fixed width.
-    fixed: Vec<Buffer>,
-    bounds: Option<Bounds>,
-    narrowing: Option<Narrowing>,
     validity: Option<BooleanBuffer>,
-    /// The bytes of values, offsets, validity and codes, which lie in that order.
-    sizes: [usize; 4],
+    /// What it takes if it is not narrowed.
+    pub most_bytes: usize,
 }
 
 impl Outgoing {
     pub fn new(column: FlatColumn, storage: Storage) -> Result<Self> {
         let count: usize = column.values.iter().map(|array| array.len()).sum();
-        let (mut fixed, mut bounds, mut narrowing) = (Vec::new(), None, None);
         let (values, offsets) = match storage {
-            Storage::Fixed(width) => {
-                fixed.extend(column.values.iter().map(|array| fixed_values(array, width)));
-                bounds = Bounds::of(column.values[0].data_type(), &fixed);
-                narrowing = bounds.and_then(|bounds| bounds.narrowing(width));
-                (
-                    count * narrowing.map_or(width, |narrowing| narrowing.width),
-                    0,
-                )
-            }
+            Storage::Fixed(width) => (count * width, 0),
             Storage::Bits => (count.div_ceil(8), 0),
             Storage::Text => (
                 column
@@ -99,34 +86,34 @@ impl Outgoing {
         Ok(Self {
             column,
             storage,
-            fixed,
-            bounds,
-            narrowing,
             validity,
-            sizes,
+            most_bytes: sizes
+                .map(|size| size.next_multiple_of(ALIGNMENT))
+                .iter()
+                .sum(),
         })
     }
 
-    pub fn bytes(&self) -> usize {
-        let padded = self.sizes.map(|size| size.next_multiple_of(ALIGNMENT));
-        padded.iter().sum()
-    }
-
-    pub fn full_bytes(&self) -> usize {
-        let full_values: usize = self.fixed.iter().map(Buffer::len).sum();
-        self.bytes() + full_values.saturating_sub(self.sizes[0])
-    }
-
-    pub fn write(&self, writer: &mut Writer<'_, '_>) -> Result<()> {
+    /// Writes its sections into the buffer at `buffer`, and says where they lie.
+    pub fn write(&self, writer: &mut Writer<'_, '_>, buffer: DevicePtr<u8>) -> Result<ChunkColumn> {
+        let next_section = |writer: &mut Writer<'_, '_>| buffer.offset(writer.align(ALIGNMENT));
+        let (mut part, mut bounds) = (Part::default(), None);
         let mut arrays = self.column.values.iter();
+        part.values = next_section(writer);
         match self.storage {
-            Storage::Fixed(_) => self
-                .fixed
-                .iter()
-                .try_for_each(|values| match self.narrowing {
-                    Some(narrowing) => writer.write_narrowed(values, narrowing),
-                    None => writer.write(values),
-                })?,
+            Storage::Fixed(width) => {
+                let buffers = Vec::from_iter(arrays.map(|array| fixed_values(array, width)));
+                // Measured only now, so that they are still in the cache when they are written.
+                bounds = Bounds::of(self.column.values[0].data_type(), &buffers);
+                let mut buffers = buffers.iter();
+                match bounds.and_then(|bounds| bounds.narrowing(width)) {
+                    Some(narrowing) => {
+                        (part.base, part.narrow_width) = (narrowing.base, narrowing.width as u64);
+                        buffers.try_for_each(|values| writer.write_narrowed(values, narrowing))?;
+                    }
+                    None => buffers.try_for_each(|values| writer.write(values))?,
+                }
+            }
             Storage::Bits => writer.write(
                 join_bits(arrays.map(|array| array.as_boolean().values().clone())).values(),
             )?,
@@ -134,45 +121,28 @@ impl Outgoing {
                 arrays
                     .clone()
                     .try_for_each(|array| Texts::new(array).write_bytes(writer))?;
-                writer.align(ALIGNMENT);
+                part.offsets = next_section(writer);
                 let mut end = 0;
                 writer.write_each([end].into_iter())?;
                 arrays.try_for_each(|array| Texts::new(array).write_ends(writer, &mut end))?;
             }
         }
-        let validity = self.validity.as_ref().map(BooleanBuffer::values);
-        let codes = self.column.codes.as_deref().map(bytemuck::cast_slice);
-        for section in validity.into_iter().chain(codes) {
-            writer.align(ALIGNMENT);
-            writer.write(section)?;
+        if let Some(validity) = &self.validity {
+            part.validity = next_section(writer);
+            writer.write(validity.values())?;
+        }
+        if let Some(codes) = &self.column.codes {
+            part.codes = next_section(writer);
+            writer.write(bytemuck::cast_slice(codes))?;
         }
         writer.align(ALIGNMENT);
-        Ok(())
-    }
-
-    /// Where the sections lie, given that they start at `address`, which moves past them.
-    pub fn describe(&self, address: &mut DevicePtr<u8>) -> ChunkColumn {
-        let [values, offsets, validity, codes] = self.sizes.map(|size| {
-            let start =
-                std::mem::replace(address, address.offset(size.next_multiple_of(ALIGNMENT)));
-            if size == 0 { DevicePtr::NULL } else { start }
-        });
-        ChunkColumn {
-            part: Part {
-                values,
-                offsets,
-                validity,
-                codes,
-                base: self.narrowing.map_or(0, |narrowing| narrowing.base),
-                narrow_width: self.narrowing.map_or(0, |narrowing| narrowing.width as u64),
-            },
-            bounds: self.bounds,
-            has_nulls: self.validity.is_some(),
-            first_valid_row: self
-                .validity
-                .as_ref()
-                .map_or(Some(0), |bits| bits.set_indices().next()),
-        }
+        let validity = self.validity.as_ref();
+        Ok(ChunkColumn {
+            part,
+            bounds,
+            has_nulls: validity.is_some(),
+            first_valid_row: validity.map_or(Some(0), |bits| bits.set_indices().next()),
+        })
     }
 }
 

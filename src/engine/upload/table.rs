@@ -103,7 +103,7 @@ impl Table {
 
     /// The size of the columns at their full width.
     pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.full_bytes).sum()
+        self.chunks.iter().map(|chunk| chunk.bytes).sum()
     }
 
     /// All rows on the host, or none if every column is on the device.

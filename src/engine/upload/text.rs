@@ -1,5 +1,8 @@
 //! Writes strings and binary values of every layout as 32-bit offsets and bytes.
 
+use std::borrow::Cow;
+use std::hint::select_unpredictable;
+
 use arrow::array::ByteView;
 use arrow::array::{Array, AsArray, MAX_INLINE_VIEW_LEN, OffsetSizeTrait};
 use arrow::buffer::{Buffer, NullBuffer};
@@ -62,7 +65,7 @@ impl<'a> Texts<'a> {
         match self {
             Self::Small(offsets, bytes) => spanned(offsets, bytes).len(),
             Self::Large(offsets, bytes) => spanned(offsets, bytes).len(),
-            Self::Views(views) => views.each().map(|view| view as u32 as usize).sum(),
+            Self::Views(views) => views.emptied_nulls().iter().map(length).sum(),
         }
     }
 
@@ -71,10 +74,15 @@ impl<'a> Texts<'a> {
         match self {
             Self::Small(offsets, _) => write_rebased(writer, offsets, end),
             Self::Large(offsets, _) => write_rebased(writer, offsets, end),
-            Self::Views(views) => writer.write_each(views.each().map(|view| {
-                *end += view as u32;
-                *end
-            })),
+            Self::Views(views) => {
+                let (views, mut last) = (views.emptied_nulls(), *end);
+                writer.write_each(views.iter().map(|view| {
+                    last += length(view) as u32;
+                    last
+                }))?;
+                *end = last;
+                Ok(())
+            }
         }
     }
 
@@ -105,44 +113,63 @@ fn write_rebased<O: OffsetSizeTrait>(
     )
 }
 
+fn length(view: &u128) -> usize {
+    *view as u32 as usize
+}
+
 impl Views<'_> {
     /// A view under a null may point anywhere, so it reads as empty.
-    fn each(&self) -> impl ExactSizeIterator<Item = u128> {
-        let is_null = |row| self.nulls.is_some_and(|nulls| nulls.is_null(row));
-        self.views
-            .iter()
-            .enumerate()
-            .map(move |(row, view)| if is_null(row) { 0 } else { *view })
+    fn emptied_nulls(&self) -> Cow<'_, [u128]> {
+        let mut views = Cow::Borrowed(self.views);
+        if let Some(nulls) = self.nulls {
+            for row in (!nulls.inner())
+                .set_indices()
+                .filter(|row| self.views[*row] != 0)
+            {
+                views.to_mut()[row] = 0;
+            }
+        }
+        views
     }
 
     fn write_bytes(&self, writer: &mut Writer<'_, '_>) -> Result<()> {
-        // Short values collect here, copied at a fixed length, which needs no call or branch on it.
-        const SHORT: usize = 64;
-        let mut gathered = [0u8; 16 << 10];
-        let mut filled = 0;
-        for view in self.each() {
-            let length = view as u32 as usize;
-            if filled + SHORT > gathered.len() {
+        let views = self.emptied_nulls();
+        let inline = |row: usize| &bytemuck::cast_slice(&views)[16 * row + 4..];
+        if self.buffers.is_empty() {
+            return write_texts::<16>(writer, &views, inline);
+        }
+        write_texts::<64>(writer, &views, |row| {
+            let view = ByteView::from(views[row]);
+            // Short and long values are often mixed at random.
+            let is_inline = view.length <= MAX_INLINE_VIEW_LEN;
+            let [index, offset] = [view.buffer_index, view.offset]
+                .map(|number| select_unpredictable(is_inline, 0, number as usize));
+            select_unpredictable(is_inline, inline(row), &self.buffers[index][offset..])
+        })
+    }
+}
+
+/// Writes each row's text, with which its `source` starts. Those of up to `SHORT` bytes are copied
+/// at that fixed length, which needs no call, and no branch on their own.
+fn write_texts<'a, const SHORT: usize>(
+    writer: &mut Writer<'_, '_>,
+    views: &[u128],
+    source: impl Fn(usize) -> &'a [u8],
+) -> Result<()> {
+    let (mut gathered, mut filled) = ([0u8; 16 << 10], 0);
+    for (row, length) in views.iter().map(length).enumerate() {
+        let (source, room) = (source(row), &mut gathered[filled..]);
+        let fits = length <= room.len();
+        match (source.first_chunk::<SHORT>(), room.first_chunk_mut()) {
+            (Some(short), Some(place)) if length <= SHORT => *place = *short,
+            _ if fits => room[..length].copy_from_slice(&source[..length]),
+            _ => {
                 writer.write(&gathered[..std::mem::take(&mut filled)])?;
-            }
-            if length <= MAX_INLINE_VIEW_LEN as usize {
-                gathered[filled..filled + 16].copy_from_slice(&(view >> 32).to_le_bytes());
-                filled += length;
+                writer.write(&source[..length])?;
                 continue;
             }
-            let place = ByteView::from(view);
-            let rest = &self.buffers[place.buffer_index as usize][place.offset as usize..];
-            match rest.first_chunk::<SHORT>() {
-                Some(short) if length <= SHORT => {
-                    gathered[filled..filled + SHORT].copy_from_slice(short);
-                    filled += length;
-                }
-                _ => {
-                    writer.write(&gathered[..std::mem::take(&mut filled)])?;
-                    writer.write(&rest[..length])?;
-                }
-            }
         }
-        writer.write(&gathered[..filled])
+        filled += length;
     }
+    writer.write(&gathered[..filled])
 }

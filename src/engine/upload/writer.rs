@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream, bulk_copy};
+use crate::device::{DeviceBuffer, SLOT_BYTES, Slot, Stream, bulk_copy, bulk_fill};
 use crate::engine::narrow::Narrowing;
 
 pub(crate) struct Writer<'a, 'ring> {
@@ -67,7 +67,7 @@ impl<'a, 'ring> Writer<'a, 'ring> {
         Ok(())
     }
 
-    /// Writes computed numbers straight into the slot. The position must be aligned for them.
+    /// Writes computed numbers. The position must be aligned for them.
     pub fn write_each<T: Pod>(
         &mut self,
         mut items: impl ExactSizeIterator<Item = T>,
@@ -75,27 +75,30 @@ impl<'a, 'ring> Writer<'a, 'ring> {
         while items.len() > 0 {
             let room = self.room(size_of::<T>())?;
             let bytes = size_of::<T>() * items.len().min(room.len() / size_of::<T>());
-            let places: &mut [T] = bytemuck::cast_slice_mut(&mut room[..bytes]);
-            places
-                .iter_mut()
-                .zip(&mut items)
-                .for_each(|(place, item)| *place = item);
+            bulk_fill(&mut room[..bytes], |_, block| {
+                let places = bytemuck::cast_slice_mut(block).iter_mut();
+                places
+                    .zip(&mut items)
+                    .for_each(|(place, item)| *place = item);
+            });
             self.filled += bytes;
         }
         Ok(())
     }
 
     /// Skips to the next multiple of `alignment`, which divides the start and the slot's size.
-    pub fn align(&mut self, alignment: usize) {
+    /// Returns that place in the target.
+    pub fn align(&mut self, alignment: usize) -> usize {
         self.filled = self.filled.next_multiple_of(alignment);
+        self.start + self.filled
     }
 
-    /// Queues the copy of all that was written.
-    pub fn flush(&mut self) -> Result<()> {
+    /// Queues the copy of all that was written, and returns where that ends in the target.
+    pub fn flush(&mut self) -> Result<usize> {
         let end = self.start + self.filled;
         self.slot
             .upload(self.stream, self.target, self.start..end)?;
         (self.start, self.filled) = (end, 0);
-        Ok(())
+        Ok(end)
     }
 }

@@ -30,19 +30,19 @@ impl Tickets {
         &self,
         partition: usize,
         partitions: usize,
-        start: impl FnOnce() -> Result<Sorting>,
-    ) -> Result<Sorting> {
+        start: impl FnOnce() -> Sorting,
+    ) -> Sorting {
         let mut tickets = self.0.lock();
         let ticket = match tickets.remove(&partition) {
             Some(ticket) => ticket,
             None => {
-                let ticket = start()?.map_err(Arc::new).boxed().shared();
+                let ticket = start().map_err(Arc::new).boxed().shared();
                 let others = (0..partitions).filter(|&other| other != partition);
                 *tickets = others.map(|other| (other, ticket.clone())).collect();
                 ticket
             }
         };
-        Ok(ticket.map_err(DataFusionError::Shared).boxed())
+        ticket.map_err(DataFusionError::Shared).boxed()
     }
 }
 

@@ -2,30 +2,35 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::execution::SendableRecordBatchStream;
-use futures::{Stream, StreamExt};
+use datafusion::execution::TaskContext;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Notify;
+
+use super::Batches;
+use crate::plan::Plan;
 
 /// One input partition: the batches that were put back, then those not yet read.
 pub struct Feed {
     pub partition: usize,
     pub held: VecDeque<RecordBatch>,
     /// `None` once it has ended, which frees the operators below.
-    unread: Option<SendableRecordBatchStream>,
+    unread: Option<Batches>,
 }
 
 impl Feed {
-    pub fn new(partition: usize, stream: SendableRecordBatchStream) -> Self {
+    /// The partition is executed when it is first read, and so on the task that reads it.
+    pub fn new(input: Plan, partition: usize, context: Arc<TaskContext>) -> Self {
+        let stream = stream::once(async move { input.execute(partition, context) });
         Self {
             partition,
             held: VecDeque::new(),
-            unread: Some(stream),
+            unread: Some(stream.try_flatten().boxed()),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Lends the engine DataFusion's memory pool and spill files.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::spill_file::SpillFile as TempFile;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::SpillMetrics;
@@ -14,6 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::prune::ScanFilter;
 use crate::engine::{Host, HostResult, SpillFile, SpillWriter};
 
 /// A reservation spread evenly over one consumer for each input partition.
@@ -81,6 +82,7 @@ pub struct SessionHost {
     pub memory: Shares,
     pub context: Arc<TaskContext>,
     pub metrics: SpillMetrics,
+    pub scan_filter: Option<Weak<ScanFilter>>,
     /// The query's. Spill files are read through its blocking threads.
     pub runtime: Handle,
 }
@@ -92,6 +94,20 @@ impl Host for SessionHost {
 
     fn shrink(&self, bytes: usize) {
         self.memory.shrink(bytes);
+    }
+
+    fn is_unlimited(&self) -> bool {
+        matches!(
+            self.context.memory_pool().memory_limit(),
+            MemoryLimit::Infinite
+        )
+    }
+
+    fn note_last_key(&self, key: &dyn Array) {
+        let filter = self.scan_filter.as_ref().and_then(Weak::upgrade);
+        if let Some(Err(error)) = filter.map(|filter| filter.end_at(key)) {
+            log::debug!("the scans go unpruned: {error}");
+        }
     }
 
     fn release_all(&self) {

@@ -6,9 +6,9 @@ mod feed;
 mod hold;
 mod host;
 mod metrics;
+mod prune;
 mod replay;
 mod run;
-mod views;
 
 use std::sync::Arc;
 
@@ -148,7 +148,7 @@ impl ExecutionPlan for GpuSortExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    /// TopK's filter, which only a replay ever narrows.
+    /// TopK's filter, which the GPU's threshold or a replay narrows.
     fn dynamic_expressions_produced(&self) -> Vec<PhysicalExprRef> {
         let operators = self.stock().operators().iter();
         operators
@@ -221,10 +221,10 @@ impl ExecutionPlan for GpuSortExec {
             partition < partitions,
             "GpuSortExec has no partition {partition}"
         );
-        let start = || Run::new(&self.task, partition, &context).map(|run| run.sort().boxed());
+        let start = || Run::new(&self.task, partition, &context).sort().boxed();
         let outcome = match deals_batches(self.stock()) {
-            true => self.tickets.take(partition, partitions, start)?,
-            false => start()?,
+            true => self.tickets.take(partition, partitions, start),
+            false => start(),
         };
         let task = self.task.clone();
         let batches = outcome

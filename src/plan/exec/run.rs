@@ -1,8 +1,8 @@
 //! One sort, from its first input row until its first output row is ready.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -15,12 +15,13 @@ use super::deal::Dealer;
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::hold::choose_side;
 use super::host::{SessionHost, Shares};
-use super::{Batches, Task, replay, views};
+use super::prune::ScanFilter;
+use super::{Batches, Task, replay};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
-use crate::plan::job::Kind;
+use crate::plan::job::{Kind, column_index};
 use crate::plan::rule::estimated_bytes;
-use crate::plan::{Mode, Plan, Side};
+use crate::plan::{Mode, Plan, Side, weigh};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -56,25 +57,20 @@ pub struct Run {
 }
 
 impl Run {
-    /// Opens the input that the output `partition` depends on, and reads nothing yet.
-    pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Result<Self> {
+    /// A sort of the input that the output `partition` depends on. It reads nothing yet.
+    pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Self {
         let input = task.job.stock.input();
         let partitions = match task.job.stock.mixes_partitions() {
             true => 0..input.output_partitioning().partition_count(),
             false => partition..partition + 1,
         };
-        let open = |partition| {
-            Ok(Feed::new(
-                partition,
-                input.execute(partition, context.clone())?,
-            ))
-        };
-        Ok(Self {
+        let feed = |partition| Feed::new(input.clone(), partition, context.clone());
+        Self {
             task: task.clone(),
             context: context.clone(),
             partition,
-            feeds: partitions.map(open).collect::<Result<_>>()?,
-        })
+            feeds: partitions.map(feed).collect(),
+        }
     }
 
     pub async fn sort(mut self) -> Result<Outcome> {
@@ -85,12 +81,11 @@ impl Run {
             Ok(gpu) => gpu,
             Err(error) => return self.after_error(error, None).await,
         };
-        // Under `require` nothing is held, so the sample is empty.
-        let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
-        if let Some(reason) = views::objection(&self.task.job, sample, gpu.link_speed()) {
+        if let Some(reason) = self.objection(&gpu) {
             return self.decline(reason.into());
         }
-        match self.sorter(&gpu) {
+        let scan_filter = ScanFilter::of(&self.task.job).map(Arc::new);
+        match self.sorter(&gpu, scan_filter.as_ref().map(Arc::downgrade)) {
             Ok(sorter) => self.sort_with(sorter).await,
             Err(error) => self.after_error(error, None).await,
         }
@@ -131,6 +126,20 @@ impl Run {
         Ok(side)
     }
 
+    fn objection(&self, gpu: &Gpu) -> Option<&'static str> {
+        let job = &self.task.job;
+        // Under `require` nothing is held, so the sample is empty.
+        let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
+        let is_key = |column| {
+            job.ordering
+                .iter()
+                .any(|key| column_index(&key.expr) == Some(column))
+        };
+        job.fetch
+            .is_none()
+            .then(|| weigh::objection(sample, is_key, gpu.link_speed()))?
+    }
+
     /// Whether the input is expected to take at most half of the memory pool.
     fn pool_has_ample_room(&self) -> bool {
         let MemoryLimit::Finite(limit) = self.context.memory_pool().memory_limit() else {
@@ -139,7 +148,7 @@ impl Run {
         estimated_bytes(self.task.job.stock.input()).is_some_and(|bytes| bytes <= limit / 2)
     }
 
-    fn sorter(&self, gpu: &Gpu) -> crate::Result<Sorter> {
+    fn sorter(&self, gpu: &Gpu, scan_filter: Option<Weak<ScanFilter>>) -> crate::Result<Sorter> {
         let mut spec = self.task.spec.clone();
         spec.batch_size = self.context.session_config().batch_size();
         spec.device_memory_limit = self.task.options.device_memory_limit;
@@ -147,6 +156,7 @@ impl Run {
             memory: self.reservation(),
             context: self.context.clone(),
             metrics: self.task.metrics.spills.clone(),
+            scan_filter,
             runtime: Handle::current(),
         };
         let sorter = Sorter::new(gpu, spec, Arc::new(host))?;
