@@ -15,7 +15,8 @@ pub fn scale() -> f64 {
     env::var("BENCH_SCALE").map_or(1.0, |scale| scale.parse().unwrap())
 }
 
-/// `BENCH_PEERS` picks among `datafusion,duckdb,polars,python`. The last is our own package.
+/// `BENCH_PEERS` picks among `datafusion,duckdb,polars,python,session`. The last two are our own
+/// package's `sort` and SQL.
 pub fn wants(engine: &str) -> bool {
     env::var("BENCH_PEERS").map_or(true, |names| names.split(',').any(|name| name == engine))
 }

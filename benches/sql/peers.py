@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -63,13 +64,17 @@ def load_duckdb(table: pa.Table) -> Ways:
     ]
 
 
-def load_ours(table: pa.Table) -> Ways:
+def load_ours(table: pa.Table, sorts_table: bool) -> Ways:
     import datafusion_gpu_sort as gpu
 
     # Starts the device.
     gpu.sort(table.slice(0, 1000), table.column_names[0], mode="require")
+    session = gpu.Session()
+    session.register("t", table)
 
     def answer(query: Query) -> pa.Table:
+        if not sorts_table:
+            return pa.table(session.sql(query.sql))
         ordered = pa.table(gpu.sort(table, query.keys))
         assert ordered.shape == table.shape
         return ordered
@@ -94,7 +99,13 @@ def best_seconds(ways: list[Callable[[], object]]) -> float:
 
 def main() -> None:
     engine, *paths = sys.argv[1:]
-    load = {"polars": load_polars, "duckdb": load_duckdb, "python": load_ours}[engine]
+    loaders: dict[str, Callable[[pa.Table], Ways]] = {
+        "polars": load_polars,
+        "duckdb": load_duckdb,
+        "python": partial(load_ours, sorts_table=True),
+        "session": partial(load_ours, sorts_table=False),
+    }
+    load = loaders[engine]
     ways = load(pa.concat_tables(pa.ipc.open_file(pa.memory_map(p)).read_all() for p in paths))
     print("loaded", flush=True)
     for line in sys.stdin:

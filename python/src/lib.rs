@@ -1,6 +1,7 @@
 //! The native half of the Python package. `_native.pyi` has its types.
 
 mod error;
+mod result;
 mod runtime;
 mod session;
 mod sort;
@@ -12,6 +13,10 @@ use std::path::PathBuf;
 
 use datafusion_gpu_sort::device;
 use pyo3::prelude::*;
+
+/// The system's allocator faults in each page of a batch by itself, which slows scans and writers.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Also looks for the vendors' libraries in `folder`.
 #[pyfunction]

@@ -11,6 +11,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_gpu_sort::{GpuSortExt, SortReport, table};
 use pyo3::prelude::*;
 
+use crate::result::in_large_batches;
 use crate::runtime::wait;
 use crate::table::{Input, Table};
 use crate::unshare::UnshareRule;
@@ -63,7 +64,10 @@ impl Session {
         wait(py, async move {
             let frame = ctx.sql(&query).await?;
             let context = Arc::new(frame.task_ctx());
-            let plan = frame.create_physical_plan().await?;
+            let mut plan = frame.create_physical_plan().await?;
+            if context.session_config().batch_size() == SessionConfig::new().batch_size() {
+                plan = in_large_batches(plan)?;
+            }
             let batches = collect(plan.clone(), context).await?;
             let report = SortReport::of(plan.as_ref());
             Ok(Table {

@@ -23,6 +23,20 @@ def test_a_query_sorts_on_the_gpu(session, table):
     assert pa.table(result).equals(table.sort_by(BY))
 
 
+def test_a_sorted_result_has_large_batches_unless_a_size_is_set():
+    session, rows = gpu.Session({"gpu_sort.mode": "require"}), 100_000
+    session.register("t", pa.table({"k": pa.array(range(rows), pa.int32())}))
+
+    def longest_batch():
+        result = pa.table(session.sql("SELECT k AS renamed FROM t ORDER BY k DESC"))
+        assert result["renamed"].to_pylist() == list(range(rows))[::-1]
+        return max(len(batch) for batch in result.to_batches())
+
+    assert longest_batch() > 8192
+    session.sql("SET datafusion.execution.batch_size = 10000")
+    assert longest_batch() == 10_000
+
+
 def test_a_window(session, table):
     query = "SELECT id, rank() OVER (PARTITION BY k ORDER BY s) AS r FROM {} ORDER BY id"
     result = session.sql(query.format("t"))

@@ -29,7 +29,7 @@ pub struct SortSpec {
     pub keys: Vec<SortKey>,
     /// Only this many rows come out.
     pub limit: Option<usize>,
-    /// The most rows in an output batch.
+    /// The most rows in an output batch. A batch also ends at a few megabytes.
     pub batch_size: usize,
     /// The bytes on each card that all sorts with this same limit share.
     pub device_memory_limit: Option<usize>,

@@ -36,12 +36,25 @@ pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Res
     }
     let indices = match sort.limit {
         Some(0) => vec![],
-        _ => sorted_indices(sort, table, sort.batch_rows(table, output)).await?,
+        _ => sorted_indices(sort, table, batch_rows(sort, table, output)).await?,
     };
     match output {
         Output::Indices => Ok(Table::new(indexed_schema([]), indices)),
         Output::Rows => gather(table, indices).await,
     }
+}
+
+/// Batches are large, because a consumer pays for each one on a single thread. They are still
+/// enough to give every thread some.
+fn batch_rows(sort: &TableSort, table: &Table, output: Output) -> usize {
+    const FEWEST_BATCHES: usize = 64;
+    const BATCH_BYTES: usize = 2 << 20;
+    let row_bytes = match output {
+        Output::Rows => table.row_bytes(),
+        Output::Indices => size_of::<u64>(),
+    };
+    let rows = table.num_rows().min(sort.limit.unwrap_or(usize::MAX));
+    (BATCH_BYTES / row_bytes).clamp(1, rows.div_ceil(FEWEST_BATCHES).max(SLICE_ROWS))
 }
 
 async fn sorted_indices(

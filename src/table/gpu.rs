@@ -23,7 +23,8 @@ pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Res
         Output::Indices => indices_and_keys(sort, table),
     };
     spec.limit = sort.limit;
-    spec.batch_size = sort.batch_rows(table, output);
+    // A consumer pays for each batch on a single thread.
+    spec.batch_size = usize::MAX;
     spec.device_memory_limit = sort.options.device_memory_limit;
     let schema = spec.output_schema();
 

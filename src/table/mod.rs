@@ -147,18 +147,4 @@ impl TableSort {
     fn key_columns(&self) -> Vec<usize> {
         self.keys.iter().map(|key| key.column).collect()
     }
-
-    /// Batches are large, because a consumer pays for each one on a single thread. They are still
-    /// enough to give every thread some.
-    fn batch_rows(&self, table: &Table, output: Output) -> usize {
-        const FEWEST_BATCHES: usize = 64;
-        let row_bytes = match output {
-            Output::Rows => table.row_bytes(),
-            Output::Indices => size_of::<u64>(),
-        };
-        let rows = table.num_rows().min(self.limit.unwrap_or(usize::MAX));
-        let most =
-            (crate::device::SLOT_BYTES / row_bytes).min(rows.div_ceil(FEWEST_BATCHES).max(8192));
-        1 << most.max(1).ilog2()
-    }
 }

@@ -57,8 +57,8 @@ pub fn run(gpu: &Gpu) {
     let (mut sheet, mut bars) = (Sheet::new(SET), Vec::new());
     for_each_table(SET, cases(), |input, cases| {
         let ours = Vec::from_iter(cases.iter().map(|case| time_ours(case, input)));
-        let peers = peers::time(["polars", "duckdb"], input, cases);
-        for ((case, ours), [polars, duckdb]) in cases.iter().zip(ours).zip(peers) {
+        let peers = peers::time(["session", "polars", "duckdb"], input, cases);
+        for ((case, ours), [session, polars, duckdb]) in cases.iter().zip(ours).zip(peers) {
             let stock = time_stock(case, input, Duration::MAX);
             let best = [stock, duckdb, polars].into_iter().flatten().min();
             bars.extend(best.map(|best| (case.name.clone(), best.div_duration_f64(ours.time))));
@@ -68,6 +68,7 @@ pub fn run(gpu: &Gpu) {
                 ("Polars", ms(polars)),
                 ("Ours", ms(ours.time)),
                 ("Over the best peer", speedup(best, ours.time)),
+                ("From Python", ms(session)),
             ];
             sheet.row(&case.name, times.into_iter().chain(phases(&ours, gpu)));
         }
@@ -75,7 +76,7 @@ pub fn run(gpu: &Gpu) {
     if !bars.is_empty() {
         let logs = bars.iter().map(|(_, ratio)| ratio.ln());
         let mean = (logs.sum::<f64>() / bars.len() as f64).exp();
-        sheet.line(&format!("| Geometric mean | | | | | {mean:.2}x | | |"));
+        sheet.line(&format!("| Geometric mean | | | | | {mean:.2}x | | | |"));
         fs::write(
             options::output("headline.svg"),
             chart(&bars, &gpu.info().name),

@@ -56,6 +56,18 @@ pub(crate) struct SortedRun {
 }
 
 impl SortedRun {
+    /// About the bytes of a row that comes out, and at least 1.
+    pub(super) fn row_bytes(&self) -> usize {
+        let widths: usize = self.outputs.iter().map(|output| output.width).sum();
+        let has_text = self.outputs.iter().any(|output| output.form.has_text());
+        let stored = if has_text {
+            self.table.bytes() / self.table.rows
+        } else {
+            0
+        };
+        widths.max(stored).max(self.host.row_bytes()).max(1)
+    }
+
     /// Queues the sort. Other streams can gather from it once `stream` is synchronised.
     pub fn new(context: &SortContext, stream: &Stream, table: Table, shape: Shape) -> Result<Self> {
         let SortContext { spec, layout, .. } = context;

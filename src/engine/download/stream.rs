@@ -21,6 +21,8 @@ use crate::engine::gpu::{Job, Lease, MOST_JOBS_A_WORKER, Site, worker_count};
 
 /// Wide rows come in shorter batches, so that every worker has a lane.
 const MOST_BATCH_BYTES: usize = 4 << 20;
+/// Batches of up to this many rows are not cut to fit a piece.
+const USUAL_BATCH_ROWS: usize = 8192;
 /// Below this, a piece's calls to the driver outweigh its copy.
 const LEAST_PIECE_BYTES: usize = 256 << 10;
 
@@ -46,11 +48,13 @@ impl Download {
         most_bytes: usize,
         scratch_bytes: usize,
     ) -> Result<Self> {
-        let most_bytes = most_bytes.min(scratch_bytes / 2).min(MOST_BATCH_BYTES);
-        let plan = BatchPlan::new(stream, &run, most_rows, most_bytes)?;
         // A small output is still shared among all workers.
-        let total: usize = plan.sizes.iter().map(|size| size.data).sum();
-        let most_data = (total / worker_count()).clamp(LEAST_PIECE_BYTES, SLOT_BYTES);
+        let row_bytes = run.row_bytes();
+        let most_data =
+            (run.rows * row_bytes / worker_count()).clamp(LEAST_PIECE_BYTES, SLOT_BYTES);
+        let piece_rows = 1 << (most_data / row_bytes).max(USUAL_BATCH_ROWS).ilog2();
+        let most_bytes = most_bytes.min(scratch_bytes / 2).min(MOST_BATCH_BYTES);
+        let plan = BatchPlan::new(stream, &run, most_rows.min(piece_rows), most_bytes)?;
         let most_footprint = (SLOT_BYTES + SLOT_BYTES / 4).min(scratch_bytes / 8);
 
         let (mut pieces, mut lane_bytes) = (Vec::<(Range<usize>, usize)>::new(), 0);

@@ -75,6 +75,16 @@ impl GpuSortExec {
         })
     }
 
+    /// The same operator, whose batches from the GPU have at most this many rows, whatever the
+    /// session's batch size. They still end at a few megabytes.
+    pub fn with_batch_size(&self, rows: usize) -> Result<Self> {
+        let job = Job {
+            batch_size: Some(rows),
+            ..self.task.job.clone()
+        };
+        Self::try_new(job, self.task.options.clone())
+    }
+
     /// The cards that have sorted for this operator so far.
     pub fn devices_used(&self) -> Vec<String> {
         self.task.metrics.devices()

@@ -150,7 +150,8 @@ impl Run {
 
     fn sorter(&self, gpu: &Gpu, scan_filter: Option<Weak<ScanFilter>>) -> crate::Result<Sorter> {
         let mut spec = self.task.spec.clone();
-        spec.batch_size = self.context.session_config().batch_size();
+        let batch_size = self.task.job.batch_size;
+        spec.batch_size = batch_size.unwrap_or(self.context.session_config().batch_size());
         spec.device_memory_limit = self.task.options.device_memory_limit;
         let host = SessionHost {
             memory: self.reservation(),

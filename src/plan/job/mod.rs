@@ -25,6 +25,8 @@ pub struct Job {
     /// The column of each `Shift` function is an index into `shifted`.
     pub window: Option<Window>,
     pub shifted: Vec<PhysicalExprRef>,
+    /// In place of the session's, for the engine's output.
+    pub batch_size: Option<usize>,
 }
 
 /// How DataFusion's operators go about a job.
@@ -48,6 +50,7 @@ impl Job {
             fetch: None,
             window: None,
             shifted: vec![],
+            batch_size: None,
         }
     }
 
