@@ -121,11 +121,17 @@ fn limited(bytes: usize) -> Session {
 async fn a_file_is_what_datafusion_would_write() {
     let query =
         "SELECT k, id, nullif(g, 3) AS n, arrow_cast(repeat('x', g) || id, 'Utf8View') AS v,
+        arrow_cast(repeat('é', 40) || k, 'Utf8View') AS cut, arrow_cast(repeat('ab', k % 9), 'Utf8View') AS few,
+        arrow_cast(nullif('n' || g, 'n3'), 'Utf8View') AS holes, arrow_cast('same', 'Utf8View') AS required,
         arrow_cast('g' || g, 'Dictionary(Int32, Utf8)') AS d, id::DECIMAL(15, 2) AS m,
         named_struct('a', g, 'b', make_array(k, id)) AS s FROM t ORDER BY k DESC, id";
-    let session = Session::new().table(numbers(5000));
+    let session = Session::new()
+        .table(numbers(5000))
+        .set("datafusion.execution.batch_size", 700);
     for options in [
         "compression 'snappy'",
+        "data_page_row_count_limit 300, write_batch_size 100, dictionary_page_size_limit 2000",
+        "statistics_truncate_length 5, column_index_truncate_length 3, 'statistics_enabled::few' 'chunk'",
         "compression 'uncompressed', max_row_group_size 1200, dictionary_enabled false",
         "writer_version '2.0', 'compression::v' 'gzip(4)', 'bloom_filter_enabled::id' true",
         "skip_arrow_metadata true, 'metadata::owner' 'us', 'format.encoding::s.a' 'delta_binary_packed',

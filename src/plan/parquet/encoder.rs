@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
+use datafusion::parquet::file::properties::WriterPropertiesPtr;
 use datafusion::physical_plan::metrics::Time;
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -13,6 +14,7 @@ use tokio::sync::oneshot;
 
 use super::format::Format;
 use super::pages::Pages;
+use super::statistics::{self, Shortcut};
 
 /// Rows for one row group.
 #[derive(Default)]
@@ -98,6 +100,7 @@ impl Encoder {
             let job = Job {
                 column,
                 arrays: arrays.collect(),
+                value_bytes: rows.column_bytes[input] / rows.count,
                 pages: pages.clone(),
                 reply,
             };
@@ -125,15 +128,39 @@ impl Encoder {
 struct Job {
     column: usize,
     arrays: Vec<ArrayRef>,
+    /// On average.
+    value_bytes: usize,
     pages: Pages,
     reply: oneshot::Sender<Leaves>,
 }
 
 impl Job {
     fn encode(&mut self, format: &Format) -> Leaves {
+        let arrays = std::mem::take(&mut self.arrays);
+        let shortcut = format.shortcuts[self.column].as_ref();
+        let Some(shortcut) = shortcut.filter(|_| Shortcut::suits(&arrays, self.value_bytes)) else {
+            return self.write(format, &format.properties, arrays);
+        };
+        let mut leaves = self.write(format, &shortcut.for_values, arrays.clone())?;
+        for leaf in &mut leaves {
+            let extremes = statistics::extremes(&arrays, leaf.close());
+            for extremes in self.write(format, &shortcut.for_extremes, vec![extremes])? {
+                statistics::adopt(leaf.close_mut(), extremes.close())?;
+            }
+        }
+        Ok(leaves)
+    }
+
+    /// Frees each array once it is written. There are no leaves if the row group was cancelled.
+    fn write(
+        &self,
+        format: &Format,
+        properties: &WriterPropertiesPtr,
+        arrays: Vec<ArrayRef>,
+    ) -> Leaves {
         let field = format.schema.field(self.column);
-        let mut writers = format.leaf_writers(self.column, self.pages.clone())?;
-        for array in self.arrays.drain(..) {
+        let mut writers = format.leaf_writers(self.column, properties, self.pages.clone())?;
+        for array in arrays {
             if self.reply.is_closed() {
                 return Ok(vec![]);
             }

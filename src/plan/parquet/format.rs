@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::physical_plan::FileSinkConfig;
@@ -18,6 +18,7 @@ use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_expr::LexOrdering;
 
 use super::pages::Pages;
+use super::statistics::Shortcut;
 use crate::plan::job::column_index;
 
 pub struct Format {
@@ -25,6 +26,8 @@ pub struct Format {
     pub columns: Vec<usize>,
     pub schema: SchemaRef,
     pub properties: WriterPropertiesPtr,
+    /// For each column.
+    pub shortcuts: Vec<Option<Shortcut>>,
     root: TypePtr,
 }
 
@@ -65,7 +68,10 @@ impl Format {
         // Arrow's writer completes the file's metadata.
         let model = ArrowWriter::try_new_with_options(io::sink(), schema.clone(), options)?;
         let (model, _) = model.into_serialized_writer()?;
+        let shortcut =
+            |field: &FieldRef| Shortcut::new(field.name(), field.data_type(), model.properties());
         Ok(Self {
+            shortcuts: schema.fields().iter().map(shortcut).collect(),
             columns,
             schema,
             properties: model.properties().clone(),
@@ -81,11 +87,16 @@ impl Format {
     /// A writer for each leaf of one column, whose pages are bound for `pages`.
     ///
     /// Parquet makes the writers of a whole row group at once, so this uses a file of that column.
-    pub fn leaf_writers(&self, column: usize, pages: Pages) -> Result<Vec<ArrowColumnWriter>> {
+    pub fn leaf_writers(
+        &self,
+        column: usize,
+        properties: &WriterPropertiesPtr,
+        pages: Pages,
+    ) -> Result<Vec<ArrowColumnWriter>> {
         let root = Type::group_type_builder(self.root.name())
             .with_fields(vec![self.root.get_fields()[column].clone()])
             .build()?;
-        let file = SerializedFileWriter::new(io::sink(), root.into(), self.properties.clone())?;
+        let file = SerializedFileWriter::new(io::sink(), root.into(), properties.clone())?;
         let schema = Schema::new([self.schema.fields()[column].clone()]);
         Ok(ArrowRowGroupWriterFactory::new(&file, schema.into())
             .with_page_store_factory(Arc::new(pages))

@@ -4,7 +4,7 @@
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
 //! 2. [`router`] gathers them into row groups, and decides where a file ends.
-//! 3. [`encoder`] encodes the columns of many row groups at once.
+//! 3. [`encoder`] encodes the columns of many row groups at once, with quicker [`statistics`] for strings.
 //! 4. [`file`] appends the row groups in order, and uploads their [`pages`] without a copy.
 //! 5. [`output`] publishes the files, or removes them after a failure.
 //!
@@ -20,6 +20,7 @@ mod partitions;
 mod router;
 mod rule;
 mod sink;
+mod statistics;
 mod stock;
 
 pub use rule::SortedParquetRule;
