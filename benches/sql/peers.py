@@ -69,13 +69,16 @@ def load_ours(table: pa.Table, sorts_table: bool) -> Ways:
 
     # Starts the device.
     gpu.sort(table.slice(0, 1000), table.column_names[0], mode="require")
-    session = gpu.Session()
-    session.register("t", table)
+    if not sorts_table:
+        session = gpu.Session()
+        session.register("t", table)
+        return lambda query: [lambda: pa.table(session.sql(query.sql))]
+
+    # In one chunk, as Polars has it.
+    whole = table.combine_chunks()
 
     def answer(query: Query) -> pa.Table:
-        if not sorts_table:
-            return pa.table(session.sql(query.sql))
-        ordered = pa.table(gpu.sort(table, query.keys))
+        ordered = pa.table(gpu.sort(whole, query.keys))
         assert ordered.shape == table.shape
         return ordered
 

@@ -56,8 +56,9 @@ pub struct GpuSortOptions {
 }
 
 impl GpuSortOptions {
-    pub(super) fn min_rows_warm(&self) -> usize {
-        self.min_rows.unwrap_or(MIN_ROWS_WARM)
+    /// For each of some sorts that DataFusion would run side by side, and that share the card.
+    pub(super) fn min_rows_warm(&self, sorts: usize) -> usize {
+        self.min_rows.unwrap_or(MIN_ROWS_WARM * sorts)
     }
 
     pub(super) fn min_rows_cold(&self) -> usize {

@@ -14,11 +14,16 @@ pub enum Side {
 }
 
 impl Side {
-    /// The side, if the first `rows` decide it. When memory is `full` they must.
+    /// The side, if the first `rows` of one of `sorts` sorts decide it. When memory is `full` they must.
     ///
     /// Rows that would go to a running device start it in the background.
-    pub fn of_first(options: &GpuSortOptions, rows: usize, full: bool) -> Option<Self> {
-        if rows < options.min_rows_warm() {
+    pub fn of_first(
+        options: &GpuSortOptions,
+        sorts: usize,
+        rows: usize,
+        full: bool,
+    ) -> Option<Self> {
+        if rows < options.min_rows_warm(sorts) {
             return full.then(|| Self::Cpu("the memory pool is full".into()));
         }
         match Gpu::state(&options.device) {
@@ -32,9 +37,9 @@ impl Side {
     }
 
     /// The side for a whole input of `rows`.
-    pub fn of_all(options: &GpuSortOptions, rows: usize) -> Self {
-        let min_rows = options.min_rows_warm();
-        Self::of_first(options, rows, false).unwrap_or_else(|| {
+    pub fn of_all(options: &GpuSortOptions, sorts: usize, rows: usize) -> Self {
+        let min_rows = options.min_rows_warm(sorts);
+        Self::of_first(options, sorts, rows, false).unwrap_or_else(|| {
             Self::Cpu(match rows < min_rows {
                 true => format!("fewer than {min_rows} rows"),
                 false => "the device is still starting".into(),

@@ -119,7 +119,7 @@ impl TableSort {
             (Mode::Off, _) => return Side::Cpu("the mode is 'off'".into()),
             (Mode::Require, _) => return Side::Gpu,
             (Mode::Auto, Some(reason)) => Side::Cpu(reason),
-            (Mode::Auto, None) => Side::of_all(&self.options, table.num_rows()),
+            (Mode::Auto, None) => Side::of_all(&self.options, 1, table.num_rows()),
         };
         if let (Side::Gpu, Output::Rows, None) = (&by_size, output, self.limit)
             && let Ok(gpu) = Gpu::open(&self.options.device).await

@@ -41,6 +41,18 @@ async fn min_rows_itself_is_enough() {
 }
 
 #[tokio::test]
+async fn partitions_that_are_sorted_side_by_side_need_more_rows_each() {
+    let session = Session::new()
+        .set("gpu_sort.mode", "auto")
+        .table(numbers(300_000));
+    let answer = session
+        .run("SELECT sum(k) OVER (PARTITION BY g ORDER BY k) FROM t")
+        .await;
+    answer.assert_fell_back("fewer than 200000 rows");
+    assert_eq!(answer.gpu_and_cpu_rows(), (0, 300_000));
+}
+
+#[tokio::test]
 async fn a_replay_spills_as_datafusion_does() {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_limit(1 << 20, 1.0)

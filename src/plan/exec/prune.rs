@@ -9,8 +9,8 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, is_null, lit};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::plan::job::{Job, column_index};
 
@@ -26,8 +26,6 @@ impl ScanFilter {
         let (stock, key) = (&job.stock, job.ordering.first());
         let mut operators = stock.operators().iter();
         let sort = operators.find_map(|operator| operator.downcast_ref::<SortExec>())?;
-        let sees_all =
-            stock.mixes_partitions() || stock.input().output_partitioning().partition_count() == 1;
         let is_prunable = match stock
             .input()
             .schema()
@@ -39,7 +37,7 @@ impl ScanFilter {
         };
         let filter = sort.dynamic_expressions_produced().pop()?;
         let filter = (filter as Arc<dyn Any + Send + Sync>).downcast().ok()?;
-        (sees_all && is_prunable).then(|| Self {
+        (stock.sorts() == 1 && is_prunable).then(|| Self {
             filter,
             key: key.clone(),
         })

@@ -121,8 +121,13 @@ impl Run {
         }
         let reservation = self.reservation();
         let side;
-        (self.feeds, side) =
-            choose_side(std::mem::take(&mut self.feeds), options, reservation).await?;
+        (self.feeds, side) = choose_side(
+            std::mem::take(&mut self.feeds),
+            options,
+            self.task.job.stock.sorts(),
+            reservation,
+        )
+        .await?;
         Ok(side)
     }
 

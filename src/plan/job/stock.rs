@@ -4,7 +4,9 @@ use datafusion::common::Result;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{Distribution, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, replace_children_if_necessary,
+};
 
 use crate::plan::Plan;
 
@@ -42,6 +44,14 @@ impl Stock {
     /// Whether rows cross from one partition to another.
     pub fn mixes_partitions(&self) -> bool {
         self.0.iter().any(is_exchange)
+    }
+
+    /// How many sorts the GPU makes of them: one, or one for each partition.
+    pub fn sorts(&self) -> usize {
+        match self.mixes_partitions() {
+            true => 1,
+            false => self.input().output_partitioning().partition_count(),
+        }
     }
 
     /// How the operators need their input to be partitioned.
