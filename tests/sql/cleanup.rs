@@ -91,3 +91,44 @@ async fn a_consumer_that_stops_early_frees_the_reservation() {
         eventually(|| pool.reserved() == 0).await;
     }
 }
+
+#[cfg(feature = "parquet")]
+#[tokio::test]
+async fn a_partition_that_is_dropped_unread_does_not_hold_up_a_join_below() {
+    let session = Session::new()
+        .set("datafusion.optimizer.join_reordering", false)
+        .set(
+            "datafusion.optimizer.hash_join_single_partition_threshold",
+            0,
+        )
+        .set(
+            "datafusion.optimizer.hash_join_single_partition_threshold_rows",
+            0,
+        )
+        .table(numbers(4000));
+    // Only a scan of files takes the filter that all partitions of the lower join build together.
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    for file in 0..4 {
+        let copy =
+            format!("COPY (SELECT * FROM t WHERE id % 4 = {file}) TO '{path}/{file}.parquet'");
+        session.run(&copy).await;
+    }
+    let files = session.ctx.register_parquet("f", path, Default::default());
+    files.await.unwrap();
+
+    // The upper join has one key, so all but one of its partitions never read the window.
+    let sql = "SELECT w.id, n FROM (SELECT id % 1 + 7 AS id FROM t WHERE k = 3) one JOIN (
+            SELECT a.id, rank() OVER (PARTITION BY a.id ORDER BY b.k) AS n
+            FROM f a JOIN f b ON a.id = b.id
+        ) w ON one.id = w.id";
+    let answer = tokio::time::timeout(std::time::Duration::from_secs(120), session.on_gpu(sql));
+    let answer = answer.await.expect("the query hangs");
+    let plan = &answer.plan;
+    assert!(plan.contains("partitions=preserved") && plan.contains("DynamicFilter"));
+    assert!(
+        (1..2000).contains(&answer.report.total("gpu_rows")),
+        "{plan}"
+    );
+    session.check_rows(sql, &answer).await;
+}

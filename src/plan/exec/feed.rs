@@ -2,18 +2,17 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::execution::TaskContext;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{Stream, StreamExt, TryFutureExt};
 use tokio::sync::Notify;
 
 use super::Batches;
-use crate::plan::Plan;
 
 /// One input partition: the batches that were put back, then those not yet read.
 pub struct Feed {
@@ -24,13 +23,15 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// The partition is executed when it is first read, and so on the task that reads it.
-    pub fn new(input: Plan, partition: usize, context: Arc<TaskContext>) -> Self {
-        let stream = stream::once(async move { input.execute(partition, context) });
+    /// `opening` is first polled by the task that first reads the feed.
+    pub fn new(
+        partition: usize,
+        opening: impl Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
+    ) -> Self {
         Self {
             partition,
             held: VecDeque::new(),
-            unread: Some(stream.try_flatten().boxed()),
+            unread: Some(opening.try_flatten_stream().boxed()),
         }
     }
 }

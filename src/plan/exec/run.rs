@@ -8,7 +8,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::physical_plan::ExecutionPlanProperties;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 
 use super::deal::Dealer;
@@ -60,16 +60,24 @@ impl Run {
     /// A sort of the input that the output `partition` depends on. It reads nothing yet.
     pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Self {
         let input = task.job.stock.input();
-        let partitions = match task.job.stock.mixes_partitions() {
-            true => 0..input.output_partitioning().partition_count(),
-            false => partition..partition + 1,
+        let opened_by_its_reader = |partition| {
+            let (input, context) = (input.clone(), context.clone());
+            Feed::new(partition, async move { input.execute(partition, context) })
         };
-        let feed = |partition| Feed::new(input.clone(), partition, context.clone());
+        let feeds = if task.job.stock.mixes_partitions() {
+            let partitions = 0..input.output_partitioning().partition_count();
+            partitions.map(opened_by_its_reader).collect()
+        } else {
+            // This one may be dropped unread. The other partitions of a hash join below would then
+            // wait for it for ever, unless it had been opened.
+            let opened = input.execute(partition, context.clone());
+            vec![Feed::new(partition, future::ready(opened))]
+        };
         Self {
             task: task.clone(),
             context: context.clone(),
             partition,
-            feeds: partitions.map(feed).collect(),
+            feeds,
         }
     }
 
