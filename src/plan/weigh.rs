@@ -45,9 +45,13 @@ pub fn objection<'a>(
 /// The text of a view column: with a copy for each row, and at most as it is stored.
 fn text_bytes(column: &dyn Array) -> Option<(usize, usize)> {
     fn of<T: ByteViewType>(views: &GenericByteViewArray<T>) -> (usize, usize) {
-        let copied = views.total_buffer_bytes_used();
-        let buffers = views.data_buffers().iter().map(|buffer| buffer.len());
-        (copied, copied.min(buffers.sum()))
+        let stored: usize = views.data_buffers().iter().map(|buffer| buffer.len()).sum();
+        // As `used_bytes` counts it: with no buffer there is no text, whatever lies under a null.
+        let copied = match stored {
+            0 => 0,
+            _ => views.total_buffer_bytes_used(),
+        };
+        (copied, copied.min(stored))
     }
     let strings = column.as_string_view_opt().map(of);
     strings.or_else(|| column.as_binary_view_opt().map(of))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use arrow::compute::take;
 use arrow::datatypes::Schema;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -140,4 +140,17 @@ async fn column_names_are_only_names() {
     session
         .agree(r#"SELECT * FROM t ORDER BY "*/ }; \ #error", "k + 1" + 1, id"#)
         .await;
+}
+
+#[tokio::test]
+async fn a_long_view_under_a_null_needs_no_buffer() {
+    let (views, nulls) = (vec![0, 1000], vec![true, false]);
+    // SAFETY: the view of the one valid row is whole, which is all that Arrow's C interface promises.
+    let text = unsafe { StringViewArray::new_unchecked(views.into(), vec![], Some(nulls.into())) };
+    let k: ArrayRef = Arc::new(Int64Array::from(vec![2, 1]));
+    let rows = batch([("k", k), ("text", Arc::new(text))]);
+    let session = Session::new().auto_from(1).table(vec![vec![rows]]);
+    let answer = session.on_gpu("SELECT text FROM t ORDER BY k").await;
+    let expected = StringViewArray::from(vec![None, Some("")]);
+    assert_eq!(answer.column(0).as_string_view(), &expected);
 }
