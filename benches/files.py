@@ -26,11 +26,12 @@ def generate(folder: Path, scale: float) -> None:
 
 
 def time_shell(shell: Path, folder: Path) -> list[float]:
-    """The times that the shell prints. The first includes starting the card."""
+    """The times that the shell prints, after a small sort that starts the card."""
     copies = [f"{COPY} 'ours{run}.parquet' OPTIONS (compression 'snappy')" for run in range(RUNS)]
-    command = [str(shell), "-c", "SET gpu_sort.mode = 'require'", *copies]
+    start = ["SET gpu_sort.mode = 'require'", "SELECT * FROM range(2) ORDER BY 1 DESC"]
+    command = [str(shell), "-c", *start, *copies]
     printed = subprocess.check_output(command, cwd=folder, text=True)
-    _, *times = re.findall(r"Elapsed ([\d.]+) seconds", printed)
+    times = re.findall(r"Elapsed ([\d.]+) seconds", printed)[len(start) :]
     return [float(seconds) for seconds in times]
 
 

@@ -1,5 +1,6 @@
 //! Gathers sorted rows into Arrow batches, a piece of a few megabytes at a time.
 
+mod cuts;
 mod dictionary;
 mod host_gather;
 mod nested;

@@ -96,9 +96,11 @@ impl<'a> Piece<'a> {
         for offset in (0..self.sent_bytes).step_by(SLOT_BYTES) {
             let length = SLOT_BYTES.min(self.sent_bytes - offset);
             slot.download(stream, scratch, start + offset..start + offset + length)?;
-            if offset == 0 {
-                touch(slab.bytes_mut());
-            }
+            // While the copy runs, the system provides the pages that it is for.
+            touch(
+                &mut slab.bytes_mut()
+                    [self.stored_place(offset)..self.stored_place(offset + length)],
+            );
             self.store(&slot.bytes()?[..length], offset, slab.bytes_mut());
         }
         for array in &self.arrays {
@@ -108,6 +110,23 @@ impl<'a> Piece<'a> {
             }
         }
         Ok(slab.freeze())
+    }
+
+    /// Where in the slab the byte that is sent at `offset` goes, or else the next one.
+    fn stored_place(&self, offset: usize) -> usize {
+        let mut place = 0;
+        for (sent, stored) in self
+            .arrays
+            .iter()
+            .flat_map(|array| array.sent.iter().zip(&array.stored))
+        {
+            if offset < sent.end {
+                return stored.start
+                    + offset.saturating_sub(sent.start) * (stored.len() / sent.len().max(1));
+            }
+            place = stored.end;
+        }
+        place
     }
 
     /// Puts the bytes that were sent from `offset` on in their places, at their full width.

@@ -10,21 +10,15 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use futures::FutureExt;
 
+use super::cuts::Cuts;
 use super::output::SortedRun;
 use super::piece::Piece;
 use super::plan::BatchPlan;
 use super::slab::{Slab, Slabs};
 use crate::Result;
-use crate::device::{DeviceBuffer, SLOT_BYTES, Stream};
+use crate::device::{DeviceBuffer, Stream};
 use crate::engine::context::SortContext;
 use crate::engine::gpu::{Job, Lease, MOST_JOBS_A_WORKER, Site, worker_count};
-
-/// Wide rows come in shorter batches, so that every worker has a lane.
-const MOST_BATCH_BYTES: usize = 4 << 20;
-/// Batches of up to this many rows are not cut to fit a piece.
-const USUAL_BATCH_ROWS: usize = 8192;
-/// Below this, a piece's calls to the driver outweigh its copy.
-const LEAST_PIECE_BYTES: usize = 256 << 10;
 
 /// All that a download needs on the device. Nothing is allocated once the first row is out.
 pub(crate) struct Download {
@@ -48,30 +42,13 @@ impl Download {
         most_bytes: usize,
         scratch_bytes: usize,
     ) -> Result<Self> {
-        // A small output is still shared among all workers.
-        let row_bytes = run.row_bytes();
-        let most_data =
-            (run.rows * row_bytes / worker_count()).clamp(LEAST_PIECE_BYTES, SLOT_BYTES);
-        let piece_rows = 1 << (most_data / row_bytes).max(USUAL_BATCH_ROWS).ilog2();
-        let most_bytes = most_bytes.min(scratch_bytes / 2).min(MOST_BATCH_BYTES);
-        let plan = BatchPlan::new(stream, &run, most_rows.min(piece_rows), most_bytes)?;
-        let most_footprint = (SLOT_BYTES + SLOT_BYTES / 4).min(scratch_bytes / 8);
-
-        let (mut pieces, mut lane_bytes) = (Vec::<(Range<usize>, usize)>::new(), 0);
-        let (mut data, mut footprint) = (0, 0);
-        for (batch, size) in plan.sizes.iter().enumerate() {
-            (data, footprint) = (data + size.data, footprint + size.footprint);
-            match pieces.last_mut() {
-                Some(piece) if data <= most_data && footprint <= most_footprint => {
-                    *piece = (piece.0.start..batch + 1, data)
-                }
-                _ => {
-                    pieces.push((batch..batch + 1, size.data));
-                    (data, footprint) = (size.data, size.footprint);
-                }
-            }
-            lane_bytes = footprint.next_multiple_of(256).max(lane_bytes);
-        }
+        let cuts = Cuts::new(&run, scratch_bytes);
+        let (most_rows, most_bytes) = (
+            most_rows.min(cuts.batch_rows),
+            most_bytes.min(cuts.batch_bytes),
+        );
+        let plan = BatchPlan::new(stream, &run, most_rows, most_bytes)?;
+        let (pieces, lane_bytes) = cuts.pieces(&plan.sizes);
         let lanes = (scratch_bytes / lane_bytes.max(1))
             .clamp(1, MOST_JOBS_A_WORKER * worker_count())
             .min(pieces.len());

@@ -49,7 +49,7 @@ impl Sizes {
     /// The device memory that gathered pieces pass through, for a run of `bytes`.
     pub fn gather_bytes(self, bytes: usize) -> usize {
         (self.capacity / 16)
-            .min(112 << 20)
+            .min(160 << 20)
             .min((2 * bytes).max(16 << 20))
     }
 
