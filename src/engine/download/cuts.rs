@@ -1,6 +1,6 @@
 //! How large the batches of a download are, and the pieces that a worker fetches at a time.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::output::SortedRun;
 use super::plan::BatchSize;
@@ -9,12 +9,11 @@ use crate::engine::gpu::worker_count;
 
 /// Below this, a piece's calls to the driver outweigh its copy.
 const LEAST_PIECE_BYTES: usize = 256 << 10;
-/// Wide rows come in shorter batches, so that every worker has a lane.
-const MOST_BATCH_BYTES: usize = 8 << 20;
-/// Batches of this many rows are not cut to fit a piece.
-const USUAL_BATCH_ROWS: usize = 8192;
-/// Nor of this many, if there are several for each worker. A consumer pays for each column of each.
-const LARGE_BATCH_ROWS: usize = 4 * USUAL_BATCH_ROWS;
+/// Wide rows come in shorter batches and pieces, so that every worker has a lane.
+const MOST_PIECE_BYTES: usize = 8 << 20;
+/// A piece takes this many wide rows even if they pass a slot. Each of its columns has a cost, here
+/// and for the consumer, and so has each page that it shares with the next piece.
+const WIDE_PIECE_ROWS: RangeInclusive<usize> = 8192..=32_768;
 
 pub(super) struct Cuts {
     pub batch_rows: usize,
@@ -27,14 +26,17 @@ impl Cuts {
     pub fn new(run: &SortedRun, scratch_bytes: usize) -> Self {
         // A small output is still shared among all workers.
         let (worker_rows, row_bytes) = (run.rows / worker_count(), run.row_bytes());
-        let data = (worker_rows * row_bytes).clamp(LEAST_PIECE_BYTES, SLOT_BYTES);
-        let uncut_rows = (worker_rows / 8).clamp(USUAL_BATCH_ROWS, LARGE_BATCH_ROWS);
+        let wide_rows = (worker_rows / 8).clamp(*WIDE_PIECE_ROWS.start(), *WIDE_PIECE_ROWS.end());
+        let data = (worker_rows * row_bytes)
+            .clamp(LEAST_PIECE_BYTES, SLOT_BYTES)
+            .max(wide_rows * row_bytes);
+        let most_bytes = MOST_PIECE_BYTES.min(scratch_bytes / 2);
         Self {
-            batch_rows: (data / row_bytes).max(uncut_rows) / 1024 * 1024,
-            batch_bytes: MOST_BATCH_BYTES.min(scratch_bytes / 2),
+            batch_rows: data / row_bytes / 1024 * 1024,
+            batch_bytes: most_bytes,
             piece: BatchSize {
                 data,
-                footprint: (SLOT_BYTES + SLOT_BYTES / 4).min(scratch_bytes / 8),
+                footprint: (data + data / 4).min(most_bytes).min(scratch_bytes / 8),
             },
         }
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use rayon::prelude::*;
 
 use super::{Batches, OpenRun, Position, Sizes, Sorted, StoredRun, merge, seal, sort};
 use crate::Result;
@@ -100,9 +101,10 @@ impl RunSet {
         while let Some(sealed) = first_result(&mut self.sealing, most).await
             && let Some((_, backup)) = self.sealing.pop_front()
         {
-            for run in sealed.inspect_err(|_| self.handed_over.push(backup))? {
+            for run in sealed.inspect_err(|_| self.handed_over.push(backup.clone()))? {
                 self.store(run);
             }
+            free(vec![backup], Vec::new()).await?;
         }
         Ok(())
     }
@@ -203,17 +205,12 @@ impl RunSet {
         })
     }
 
-    /// Lets go of the rows, once the first sorted batch has shown that the sort works. Freeing a
-    /// large input takes a while, so a worker does it.
+    /// Lets go of the rows, once the first sorted batch has shown that the sort works.
     pub fn clear(&mut self) -> Job<()> {
-        let rows = (
-            std::mem::take(&mut self.stored),
+        free(
             std::mem::take(&mut self.handed_over),
-        );
-        Job::on_worker(move |_| {
-            drop(rows);
-            Ok(())
-        })
+            std::mem::take(&mut self.stored),
+        )
     }
 
     /// Stops all work, and gives back every row unless some were only on the device.
@@ -237,4 +234,16 @@ impl RunSet {
         let batches: Vec<_> = held.flat_map(|rows| rows.batches.clone()).collect();
         Some(stored.chain(stream::iter(batches).map(Ok)).boxed())
     }
+}
+
+/// Freeing many batches takes milliseconds, so the workers share it.
+fn free(backups: Vec<Arc<Backup>>, stored: Vec<StoredRun>) -> Job<()> {
+    Job::on_worker(move |_| {
+        let chunks = backups.iter().filter_map(|backup| backup.lock().take());
+        Vec::from_iter(chunks.flatten())
+            .into_par_iter()
+            .for_each(drop);
+        drop(stored);
+        Ok(())
+    })
 }
