@@ -31,7 +31,7 @@ pub use report::SortReport;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;
 pub use settings::{GpuSortOptions, Mode};
-pub(crate) use side::{Side, small_limit};
+pub(crate) use side::{Choice, Side, small_limit};
 
 type Plan = Arc<dyn ExecutionPlan>;
 

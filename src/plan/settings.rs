@@ -7,14 +7,7 @@ use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::prelude::SessionContext;
 
-use crate::device::{DeviceSelector, kernels_are_cached};
-
-/// The fewest rows that repay a trip to a device that is running.
-const MIN_ROWS_WARM: usize = 50_000;
-/// The fewest rows that also repay starting the driver.
-const MIN_ROWS_COLD: usize = 6_000_000;
-/// The fewest rows that also repay compiling the kernels.
-const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
+use crate::device::DeviceSelector;
 
 /// Which sorts go to the GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,20 +46,6 @@ pub struct GpuSortOptions {
     pub min_rows: Option<usize>,
     /// The bytes on each card that all sorts with this same limit share.
     pub device_memory_limit: Option<usize>,
-}
-
-impl GpuSortOptions {
-    /// For each of some sorts that DataFusion would run side by side, and that share the card.
-    pub(super) fn min_rows_warm(&self, sorts: usize) -> usize {
-        self.min_rows.unwrap_or(MIN_ROWS_WARM * sorts)
-    }
-
-    pub(super) fn min_rows_cold(&self) -> usize {
-        self.min_rows.unwrap_or_else(|| match kernels_are_cached() {
-            true => MIN_ROWS_COLD,
-            false => MIN_ROWS_UNCOMPILED,
-        })
-    }
 }
 
 struct Setting {

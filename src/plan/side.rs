@@ -1,10 +1,19 @@
 //! Which side sorts a number of rows faster. Queries and tables both ask here.
 
 use super::GpuSortOptions;
+use crate::device::kernels_are_cached;
 use crate::engine::{Gpu, GpuState};
 
+/// The fewest rows that repay a trip to a device that is running.
+const MIN_ROWS_WARM: usize = 50_000;
+/// The fewest rows that also repay starting the driver.
+const MIN_ROWS_COLD: usize = 6_000_000;
+/// The fewest rows that also repay compiling the kernels.
+const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
 /// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
 const SMALL_LIMIT: usize = 10_000;
+
+const STARTING: &str = "the device is still starting";
 
 #[derive(Clone)]
 pub enum Side {
@@ -13,38 +22,49 @@ pub enum Side {
     Cpu(String),
 }
 
-impl Side {
-    /// The side, if the first `rows` of one of `sorts` sorts decide it. When memory is `full` they must.
+/// What the side depends on, apart from the rows.
+#[derive(Clone)]
+pub struct Choice {
+    pub options: GpuSortOptions,
+    /// How many such sorts DataFusion would run side by side, which share the card.
+    pub sorts: usize,
+    pub has_limit: bool,
+}
+
+impl Choice {
+    /// The side, if the first `rows` decide it. When memory is `full` they must.
     ///
     /// Rows that would go to a running device start it in the background.
-    pub fn of_first(
-        options: &GpuSortOptions,
-        sorts: usize,
-        rows: usize,
-        full: bool,
-    ) -> Option<Self> {
-        if rows < options.min_rows_warm(sorts) {
-            return full.then(|| Self::Cpu("the memory pool is full".into()));
+    pub fn after(&self, rows: usize, full: bool) -> Option<Side> {
+        if rows < self.min_rows(MIN_ROWS_WARM * self.sorts) {
+            return full.then(|| Side::Cpu("the memory pool is full".into()));
         }
-        match Gpu::state(&options.device) {
-            GpuState::Cold if rows < options.min_rows_cold() && !full => {
-                Gpu::warm_up(&options.device);
-                None
-            }
-            // If the device turns out to be unavailable, opening it says why.
-            _ => Some(Self::Gpu),
+        // If the device turns out to be unavailable, opening it says why.
+        if full || !matches!(Gpu::state(&self.options.device), GpuState::Cold) {
+            return Some(Side::Gpu);
         }
+        let repays_driver = rows >= self.min_rows(MIN_ROWS_COLD);
+        if repays_driver && (rows >= self.min_rows(MIN_ROWS_UNCOMPILED) || kernels_are_cached()) {
+            return Some(Side::Gpu);
+        }
+        Gpu::warm_up(&self.options.device);
+        // TopK needs little memory, so a limit holds no more rows than this while kernels compile.
+        (repays_driver && self.has_limit).then(|| Side::Cpu(STARTING.into()))
     }
 
     /// The side for a whole input of `rows`.
-    pub fn of_all(options: &GpuSortOptions, sorts: usize, rows: usize) -> Self {
-        let min_rows = options.min_rows_warm(sorts);
-        Self::of_first(options, sorts, rows, false).unwrap_or_else(|| {
-            Self::Cpu(match rows < min_rows {
+    pub fn of_all(&self, rows: usize) -> Side {
+        let min_rows = self.min_rows(MIN_ROWS_WARM * self.sorts);
+        self.after(rows, false).unwrap_or_else(|| {
+            Side::Cpu(match rows < min_rows {
                 true => format!("fewer than {min_rows} rows"),
-                false => "the device is still starting".into(),
+                false => STARTING.into(),
             })
         })
+    }
+
+    fn min_rows(&self, default: usize) -> usize {
+        self.options.min_rows.unwrap_or(default)
     }
 }
 

@@ -28,7 +28,7 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 
 pub use self::data::{Table, unshared};
 use crate::engine::{Gpu, SortKey, SortSpec};
-use crate::plan::{Side, small_limit, weigh};
+use crate::plan::{Choice, Side, small_limit, weigh};
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -119,7 +119,14 @@ impl TableSort {
             (Mode::Off, _) => return Side::Cpu("the mode is 'off'".into()),
             (Mode::Require, _) => return Side::Gpu,
             (Mode::Auto, Some(reason)) => Side::Cpu(reason),
-            (Mode::Auto, None) => Side::of_all(&self.options, 1, table.num_rows()),
+            (Mode::Auto, None) => {
+                let choice = Choice {
+                    options: self.options.clone(),
+                    sorts: 1,
+                    has_limit: self.limit.is_some(),
+                };
+                choice.of_all(table.num_rows())
+            }
         };
         if let (Side::Gpu, Output::Rows, None) = (&by_size, output, self.limit)
             && let Ok(gpu) = Gpu::open(&self.options.device).await

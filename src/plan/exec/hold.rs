@@ -11,32 +11,28 @@ use futures::{StreamExt, TryStreamExt};
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::host::Shares;
 use crate::engine::used_bytes;
-use crate::plan::{GpuSortOptions, Side};
+use crate::plan::{Choice, Side};
 
 /// Reads from every feed until the side is decided, and puts back all that it read.
 pub async fn choose_side(
     feeds: Vec<Feed>,
-    options: &GpuSortOptions,
-    sorts: usize,
+    choice: Choice,
     reservation: Shares,
 ) -> Result<(Vec<Feed>, Side)> {
     let hold = Arc::new(Hold {
-        options: options.clone(),
-        sorts,
+        choice,
         reservation,
         rows: AtomicUsize::new(0),
         decided: Stop::new(),
     });
     let feeds = on_own_tasks(feeds, |feed| hold.clone().read(feed)).await?;
     let side = hold.decided.cause().cloned();
-    let at_end = || Side::of_all(options, sorts, hold.rows.load(Ordering::Relaxed));
+    let at_end = || hold.choice.of_all(hold.rows.load(Ordering::Relaxed));
     Ok((feeds, side.unwrap_or_else(at_end)))
 }
 
 struct Hold {
-    options: GpuSortOptions,
-    /// How many the operator runs side by side.
-    sorts: usize,
+    choice: Choice,
     /// Given up with the decision, since the chosen side reserves the same batches again.
     reservation: Shares,
     rows: AtomicUsize,
@@ -62,6 +58,6 @@ impl Hold {
     fn side_after(&self, batch: &RecordBatch) -> Option<Side> {
         let rows = self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed) + batch.num_rows();
         let full = !self.reservation.try_grow(used_bytes(batch));
-        Side::of_first(&self.options, self.sorts, rows, full)
+        self.choice.after(rows, full)
     }
 }

@@ -21,7 +21,7 @@ use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::job::{Kind, column_index};
 use crate::plan::rule::estimated_bytes;
-use crate::plan::{Mode, Plan, Side, weigh};
+use crate::plan::{Choice, Mode, Plan, Side, weigh};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -127,15 +127,15 @@ impl Run {
                 "memory is limited, and a merge needs little".into(),
             ));
         }
+        let choice = Choice {
+            options: options.clone(),
+            sorts: self.task.job.stock.sorts(),
+            has_limit: self.task.job.fetch.is_some(),
+        };
         let reservation = self.reservation();
         let side;
-        (self.feeds, side) = choose_side(
-            std::mem::take(&mut self.feeds),
-            options,
-            self.task.job.stock.sorts(),
-            reservation,
-        )
-        .await?;
+        (self.feeds, side) =
+            choose_side(std::mem::take(&mut self.feeds), choice, reservation).await?;
         Ok(side)
     }
 
