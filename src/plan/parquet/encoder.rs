@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
+use super::dictionary;
 use super::format::Format;
 use super::pages::Pages;
 use super::statistics::{self, Shortcut};
@@ -138,10 +139,14 @@ impl Job {
     fn encode(&mut self, format: &Format) -> Leaves {
         let arrays = std::mem::take(&mut self.arrays);
         let shortcut = format.shortcuts[self.column].as_ref();
-        let Some(shortcut) = shortcut.filter(|_| Shortcut::suits(&arrays, self.value_bytes)) else {
-            return self.write(format, &format.properties, arrays);
+        let shortcut = shortcut.filter(|_| Shortcut::suits(&arrays, self.value_bytes));
+        let properties = shortcut.map_or(&format.properties, |shortcut| &shortcut.for_values);
+        let field = format.schema.field(self.column);
+        let properties = dictionary::properties_for(field, &arrays, self.value_bytes, properties)?;
+        let Some(shortcut) = shortcut else {
+            return self.write(format, &properties, arrays);
         };
-        let mut leaves = self.write(format, &shortcut.for_values, arrays.clone())?;
+        let mut leaves = self.write(format, &properties, arrays.clone())?;
         for leaf in &mut leaves {
             let extremes = statistics::extremes(&arrays, leaf.close());
             for extremes in self.write(format, &shortcut.for_extremes, vec![extremes])? {

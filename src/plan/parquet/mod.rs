@@ -4,13 +4,15 @@
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
 //! 2. [`router`] gathers them into row groups, and decides where a file ends.
-//! 3. [`encoder`] encodes the columns of many row groups at once, with quicker [`statistics`] for strings.
+//! 3. [`encoder`] encodes the columns of many row groups at once, with no hopeless [`dictionary`]
+//!    and quicker [`statistics`] for strings.
 //! 4. [`file`] appends the row groups in order, and uploads their [`pages`] without a copy.
 //! 5. [`output`] publishes the files, or removes them after a failure.
 //!
 //! [`budget`] bounds the bytes at each step.
 
 mod budget;
+mod dictionary;
 mod encoder;
 mod file;
 mod format;

@@ -1,0 +1,70 @@
+//! Spares a column chunk the dictionary that it would outgrow.
+//!
+//! Parquet's writer begins every chunk with one, and gives it up when it passes its size limit.
+//! For values that seldom repeat that costs time, and the file comes out larger.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::Field;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::Result;
+use datafusion::parquet::file::properties::WriterPropertiesPtr;
+use datafusion::parquet::schema::types::ColumnPath;
+
+use crate::keys::Storage;
+
+/// Stretches of neighbours, so that the sample sees runs as well as scattered repeats.
+const STRETCHES: usize = 64;
+const STRETCH_ROWS: usize = 128;
+
+/// The properties for `arrays`, whose values take `value_bytes` each in memory.
+pub fn properties_for(
+    field: &Field,
+    arrays: &[ArrayRef],
+    value_bytes: usize,
+    properties: &WriterPropertiesPtr,
+) -> Result<WriterPropertiesPtr> {
+    let path = ColumnPath::new(vec![field.name().clone()]);
+    // Both err low: decimals may be stored as integers, and a view is 12 bytes more than a length.
+    let entry_bytes = match Storage::of(field.data_type()) {
+        Some(Storage::Fixed(width)) => width.clamp(4, 8),
+        Some(Storage::Text) => value_bytes.saturating_sub(12).max(4),
+        Some(Storage::Bits) | None => return Ok(properties.clone()),
+    };
+    let room = properties.column_dictionary_page_size_limit(&path) / entry_bytes;
+    if !properties.dictionary_enabled(&path) || !has_more_values(arrays, room.saturating_mul(2))? {
+        return Ok(properties.clone());
+    }
+    let plain = properties.as_ref().clone().into_builder();
+    Ok(Arc::new(
+        plain.set_column_dictionary_enabled(path, false).build(),
+    ))
+}
+
+/// Whether a sample has fewer repeats than one of `distinct` equally common values would.
+fn has_more_values(arrays: &[ArrayRef], distinct: usize) -> Result<bool> {
+    let rows: usize = arrays.iter().map(|array| array.len()).sum();
+    let sample_rows = STRETCHES * STRETCH_ROWS;
+    if rows < distinct.max(8 * sample_rows) {
+        return Ok(false);
+    }
+    let converter = RowConverter::new(vec![SortField::new(arrays[0].data_type().clone())])?;
+    let (mut seen, mut sampled) = (HashSet::new(), 0);
+    let (mut next, step) = (0, rows / STRETCHES);
+    for array in arrays {
+        while next < array.len() {
+            let stretch = array.slice(next, STRETCH_ROWS.min(array.len() - next));
+            sampled += stretch.len();
+            let values = converter.convert_columns(&[stretch])?;
+            seen.extend(values.iter().map(|value| value.data().to_vec()));
+            if 2 * (sampled - seen.len()) * distinct >= sample_rows * sample_rows {
+                return Ok(false);
+            }
+            next += step;
+        }
+        next -= array.len();
+    }
+    Ok(2 * (sampled - seen.len() + 1) * distinct < sampled * sampled)
+}
