@@ -22,6 +22,10 @@ pub trait Host: Send + Sync {
     fn is_unlimited(&self) -> bool {
         false
     }
+    /// Whether it wants the rows back after a failure. If not, they leave it as they reach the device.
+    fn needs_rows_back(&self) -> bool {
+        true
+    }
     /// Under a limit: no row whose first key comes after this one value need be pushed any more.
     fn note_last_key(&self, _key: &dyn Array) {}
     /// Called when a failed sort hands its rows back. The host may end all reservations now, and

@@ -207,6 +207,55 @@ async fn a_query_may_be_cancelled_in_any_phase() {
     }
 }
 
+#[cfg(feature = "parquet")]
+#[tokio::test(flavor = "multi_thread")]
+async fn parquet_is_read_again_after_a_fault() {
+    if in_fresh_process() {
+        let (emulator, folder) = (Emulator::load(), tempfile::tempdir().unwrap());
+        let path = folder.path().to_str().unwrap();
+        // With no room in the pool, some rows are certain to be on the device alone.
+        let mut session = Session::starved(RuntimeEnvBuilder::new())
+            .auto_from(1)
+            .set("gpu_sort.device_memory_limit", "8M")
+            .set("datafusion.execution.batch_size", 1000)
+            .set("datafusion.execution.soft_max_rows_per_output_file", 2000)
+            .table(numbers(40_000));
+        session
+            .run(&format!("COPY t TO '{path}/' STORED AS PARQUET"))
+            .await;
+        session
+            .ctx
+            .register_parquet("p", path, Default::default())
+            .await
+            .unwrap();
+        let queries = [
+            "SELECT * FROM p WHERE k + g > 3 ORDER BY k, id",
+            "SELECT * FROM p ORDER BY id LIMIT 10001",
+        ];
+        for sql in queries {
+            let expected = whole_rows(&session.stock(sql).await);
+            let (calls, mut fallbacks) = (emulator.calls_of(&session, sql).await, 0);
+            for call in (1..=calls).step_by(5) {
+                session = session.set("gpu_sort.device_memory_limit", format!("{}K", 8192 + call));
+                emulator.until_the_device_is_empty().await;
+                emulator.set("fail_call", call);
+                let answer = session.try_run(sql).await;
+                emulator.set("fail_call", 0);
+                match answer {
+                    Ok(answer) => {
+                        assert_equal(&whole_rows(&answer), &expected, &format!("call {call}"));
+                        fallbacks += answer.report.fallback_reasons.len();
+                    }
+                    // Only once rows have been returned.
+                    Err(error) => assert!(!error.to_string().contains("no room"), "{error}"),
+                }
+                session.until_nothing_is_held().await;
+            }
+            assert!(fallbacks > 0);
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_slow_link_leaves_a_wide_view_payload_to_datafusion() {
     if in_fresh_process_with(&[("EMULATOR_LINK", "1000000000")]) {

@@ -192,10 +192,11 @@ impl OpenRun {
         Ok(())
     }
 
-    /// Once the host is short of memory, rows that are on the device live only there. They can
-    /// leave it only by being sorted, so the card must have room for that.
+    /// If the host is short of memory or has no use for them, rows that are on the device live only
+    /// there. They can leave it only by being sorted, so the card must have room for that.
     fn release_host_copies(&mut self) -> Result<()> {
-        if !self.context.is_short_of_memory() || self.context.layout.has_host_columns() {
+        let is_wanted = self.context.host.needs_rows_back() && !self.context.is_short_of_memory();
+        if is_wanted || self.context.layout.has_host_columns() {
             return Ok(());
         }
         if self.released.is_none() {

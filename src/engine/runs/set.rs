@@ -223,14 +223,14 @@ impl RunSet {
             .map(|backup| backup.lock().take())
             .chain([self.open.take().host_copy()])
             .collect();
+        // The reservations end here, since whoever sorts these rows next makes its own.
+        self.context.host.release_all();
         let stored = stream::iter(std::mem::take(&mut self.stored)).flat_map(StoredRun::read);
         let held = backups
             .into_iter()
             .collect::<Option<Vec<_>>>()?
             .into_iter()
             .flatten();
-        // The reservations end here, since whoever sorts these rows next makes its own.
-        self.context.host.release_all();
         let batches: Vec<_> = held.flat_map(|rows| rows.batches.clone()).collect();
         Some(stored.chain(stream::iter(batches).map(Ok)).boxed())
     }

@@ -2,17 +2,19 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::{Stream, StreamExt, TryFutureExt};
 use tokio::sync::Notify;
 
 use super::Batches;
+use crate::plan::Plan;
 
 /// One input partition: the batches that were put back, then those not yet read.
 pub struct Feed {
@@ -23,6 +25,17 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// One for each partition, which is opened by the task that reads it.
+    pub fn all_of(input: &Plan, context: &Arc<TaskContext>) -> Vec<Self> {
+        let feed = |partition| {
+            let (input, context) = (input.clone(), context.clone());
+            Self::new(partition, async move { input.execute(partition, context) })
+        };
+        (0..input.output_partitioning().partition_count())
+            .map(feed)
+            .collect()
+    }
+
     /// `opening` is first polled by the task that first reads the feed.
     pub fn new(
         partition: usize,

@@ -82,6 +82,7 @@ pub struct SessionHost {
     pub memory: Shares,
     pub context: Arc<TaskContext>,
     pub metrics: SpillMetrics,
+    pub can_reread: bool,
     pub scan_filter: Option<Weak<ScanFilter>>,
     /// The query's. Spill files are read through its blocking threads.
     pub runtime: Handle,
@@ -101,6 +102,10 @@ impl Host for SessionHost {
             self.context.memory_pool().memory_limit(),
             MemoryLimit::Infinite
         )
+    }
+
+    fn needs_rows_back(&self) -> bool {
+        !self.can_reread
     }
 
     fn note_last_key(&self, key: &dyn Array) {

@@ -8,6 +8,7 @@ mod host;
 mod metrics;
 mod prune;
 mod replay;
+mod reread;
 mod run;
 
 use std::sync::Arc;

@@ -7,7 +7,6 @@ use std::sync::{Arc, Weak};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 
@@ -16,7 +15,7 @@ use super::feed::{Feed, Stop, on_own_tasks};
 use super::hold::choose_side;
 use super::host::{SessionHost, Shares};
 use super::prune::ScanFilter;
-use super::{Batches, Task, replay};
+use super::{Batches, Task, replay, reread};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::job::{Kind, column_index};
@@ -60,13 +59,8 @@ impl Run {
     /// A sort of the input that the output `partition` depends on. It reads nothing yet.
     pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Self {
         let input = task.job.stock.input();
-        let opened_by_its_reader = |partition| {
-            let (input, context) = (input.clone(), context.clone());
-            Feed::new(partition, async move { input.execute(partition, context) })
-        };
         let feeds = if task.job.stock.mixes_partitions() {
-            let partitions = 0..input.output_partitioning().partition_count();
-            partitions.map(opened_by_its_reader).collect()
+            Feed::all_of(input, context)
         } else {
             // This one may be dropped unread. The other partitions of a hash join below would then
             // wait for it for ever, unless it had been opened.
@@ -170,6 +164,7 @@ impl Run {
             memory: self.reservation(),
             context: self.context.clone(),
             metrics: self.task.metrics.spills.clone(),
+            can_reread: reread::is_possible(&self.task.job),
             scan_filter,
             runtime: Handle::current(),
         };
@@ -199,20 +194,26 @@ impl Run {
         replay::sorted(&self.task, self.partition, sorted).map(Outcome::Cpu)
     }
 
-    /// Goes on with DataFusion's operators, if the mode allows it and every row is still at hand.
+    /// Goes on with DataFusion's operators, if the mode allows it and every row can still be had.
     async fn after_error(self, error: Error, sorter: Option<&Sorter>) -> Result<Outcome> {
         if self.task.options.mode == Mode::Require {
             return Err(DataFusionError::from(error).context("gpu_sort.mode is 'require'"));
         }
         let plan = match sorter {
             None => replay::unchanged(&self.task, self.feeds)?,
-            Some(sorter) => {
-                let Some(taken_back) = sorter.take_input().await else {
+            Some(sorter) => match sorter.take_input().await {
+                Some(taken_back) => {
+                    replay::shuffled(&self.task, self.feeds, taken_back.err_into().boxed())?
+                }
+                None if reread::is_possible(&self.task.job) => {
+                    drop(self.feeds);
+                    replay::unchanged(&self.task, reread::feeds(&self.task.job, &self.context)?)?
+                }
+                None => {
                     let lost = "the memory pool had no room for a copy of the rows on the GPU";
                     return Err(DataFusionError::from(error).context(lost));
-                };
-                replay::shuffled(&self.task, self.feeds, taken_back.err_into().boxed())?
-            }
+                }
+            },
         };
         log::warn!("sorting on the CPU: {error}");
         self.task.metrics.note_fallback(error.to_string());
