@@ -57,9 +57,12 @@ impl Trial {
         // A timeout leaves busy tasks running. Dropping their runtime waits until they have stopped.
         let runtime = Runtime::new().unwrap();
         let (trial, (sender, receiver)) = (self.clone(), mpsc::channel());
-        runtime.spawn(async move { sender.send(trial.execute().await).ok() });
+        let task = runtime.spawn(async move { sender.send(trial.execute().await).ok() });
         match receiver.recv_timeout(limit) {
-            Err(mpsc::RecvTimeoutError::Timeout) => limit,
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                task.abort();
+                limit
+            }
             done => done.unwrap().0.time.min(limit),
         }
     }
