@@ -135,7 +135,10 @@ impl Views<'_> {
     fn write_bytes(&self, writer: &mut Writer<'_, '_>) -> Result<()> {
         let views = self.emptied_nulls();
         let inline = |row: usize| &bytemuck::cast_slice(&views)[16 * row + 4..];
-        if self.buffers.is_empty() {
+        if views
+            .iter()
+            .all(|view| length(view) <= MAX_INLINE_VIEW_LEN as usize)
+        {
             return write_texts::<16>(writer, &views, inline);
         }
         write_texts::<64>(writer, &views, |row| {
