@@ -13,6 +13,9 @@ const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
 /// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
 const SMALL_LIMIT: usize = 10_000;
 
+/// Below this LIMIT, TopK is done before a driver would have started.
+const MIN_LIMIT_COLD: usize = 50_000;
+
 const STARTING: &str = "the device is still starting";
 
 #[derive(Clone)]
@@ -28,7 +31,7 @@ pub struct Choice {
     pub options: GpuSortOptions,
     /// How many such sorts DataFusion would run side by side, which share the card.
     pub sorts: usize,
-    pub has_limit: bool,
+    pub limit: Option<usize>,
 }
 
 impl Choice {
@@ -43,13 +46,15 @@ impl Choice {
         if full || !matches!(Gpu::state(&self.options.device), GpuState::Cold) {
             return Some(Side::Gpu);
         }
-        let repays_driver = rows >= self.min_rows(MIN_ROWS_COLD);
+        let is_quick = self.options.min_rows.is_none()
+            && self.limit.is_some_and(|limit| limit < MIN_LIMIT_COLD);
+        let repays_driver = !is_quick && rows >= self.min_rows(MIN_ROWS_COLD);
         if repays_driver && (rows >= self.min_rows(MIN_ROWS_UNCOMPILED) || kernels_are_cached()) {
             return Some(Side::Gpu);
         }
         Gpu::warm_up(&self.options.device);
         // TopK needs little memory, so a limit holds no more rows than this while kernels compile.
-        (repays_driver && self.has_limit).then(|| Side::Cpu(STARTING.into()))
+        (is_quick || repays_driver && self.limit.is_some()).then(|| Side::Cpu(STARTING.into()))
     }
 
     /// The side for a whole input of `rows`.

@@ -123,7 +123,7 @@ impl TableSort {
                 let choice = Choice {
                     options: self.options.clone(),
                     sorts: 1,
-                    has_limit: self.limit.is_some(),
+                    limit: self.limit,
                 };
                 choice.of_all(table.num_rows())
             }

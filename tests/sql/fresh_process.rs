@@ -54,25 +54,34 @@ async fn a_middling_input_starts_the_device_for_the_next_one() {
 }
 
 /// A LIMIT over enough rows to repay starting the driver, but not a compile.
-async fn millions_of_rows() -> Answer {
+async fn millions_of_rows(limit: usize) -> Answer {
     let zeros: ArrayRef = Arc::new(Int8Array::from(vec![0; 65_536]));
     let session = Session::new()
         .set("gpu_sort.mode", "auto")
         .keys(vec![zeros; 100]);
-    session.run("SELECT k FROM t ORDER BY k LIMIT 10001").await
+    session
+        .run(&format!("SELECT k FROM t ORDER BY k LIMIT {limit}"))
+        .await
 }
 
 #[tokio::test]
 async fn a_first_query_waits_for_the_driver_and_not_for_a_compile() {
     const CACHE_STATE: &str = "GPU_SORT_TEST_CACHE";
     let cache = tempfile::tempdir().unwrap();
-    for state in ["empty", "filled"] {
+    for state in ["empty", "filled", "filled, for a quick limit"] {
         let folder = cache.path().to_str().unwrap();
         if in_fresh_process_with(&[("XDG_CACHE_HOME", folder), (CACHE_STATE, state)]) {
-            let answer = millions_of_rows().await;
             match env::var(CACHE_STATE).unwrap().as_str() {
-                "empty" => answer.assert_fell_back("still starting"),
-                _ => assert_eq!(answer.gpu_and_cpu_rows(), (6_553_600, 0)),
+                "empty" => millions_of_rows(50_000)
+                    .await
+                    .assert_fell_back("still starting"),
+                "filled" => assert_eq!(
+                    millions_of_rows(50_000).await.gpu_and_cpu_rows(),
+                    (6_553_600, 0)
+                ),
+                _ => millions_of_rows(49_999)
+                    .await
+                    .assert_fell_back("still starting"),
             }
             Gpu::open(&DeviceSelector::default()).await.unwrap();
             return;

@@ -124,7 +124,7 @@ impl Run {
         let choice = Choice {
             options: options.clone(),
             sorts: self.task.job.stock.sorts(),
-            has_limit: self.task.job.fetch.is_some(),
+            limit: self.task.job.fetch,
         };
         let reservation = self.reservation();
         let side;
