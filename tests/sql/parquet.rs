@@ -152,7 +152,8 @@ async fn a_file_is_what_datafusion_would_write() {
 #[tokio::test]
 async fn only_values_that_seldom_repeat_get_no_dictionary() {
     let query = "SELECT id, 'v' || id AS text, id / 100 AS runs, id * 7919 % 5000 AS scattered,
-        nullif(id % 2, 0) * id AS half_null FROM t ORDER BY id";
+        nullif(id % 2, 0) * id AS half_null, id % 10500 AS cycle, id % 11500 AS longer_cycle
+        FROM t ORDER BY id";
     let (session, folder) = (Session::new().table(numbers(100_000)), Folder::new());
     let options = "OPTIONS (dictionary_page_size_limit 100000)";
     write(&session, &folder.copy(query, "a.parquet", options)).await;
@@ -165,7 +166,7 @@ async fn only_values_that_seldom_repeat_get_no_dictionary() {
             .iter()
             .map(|chunk| chunk.dictionary_page_offset().is_some()),
     );
-    assert_eq!(has_one, [false, false, true, true, true]);
+    assert_eq!(has_one, [false, false, true, true, true, true, true]);
     assert_eq!(
         folder.rows().columns(),
         expected(&session, query).await.columns()

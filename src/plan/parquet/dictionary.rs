@@ -4,6 +4,7 @@
 //! For values that seldom repeat that costs time, and the file comes out larger.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -52,19 +53,27 @@ fn has_more_values(arrays: &[ArrayRef], distinct: usize) -> Result<bool> {
     }
     let converter = RowConverter::new(vec![SortField::new(arrays[0].data_type().clone())])?;
     let (mut seen, mut sampled) = (HashSet::new(), 0);
-    let (mut next, step) = (0, rows / STRETCHES);
+    let (mut starts, mut first_row) = (stretch_starts(rows).peekable(), 0);
     for array in arrays {
-        while next < array.len() {
-            let stretch = array.slice(next, STRETCH_ROWS.min(array.len() - next));
+        let end = first_row + array.len();
+        while let Some(start) = starts.next_if(|&start| start < end) {
+            let stretch = array.slice(start - first_row, STRETCH_ROWS.min(end - start));
             sampled += stretch.len();
             let values = converter.convert_columns(&[stretch])?;
             seen.extend(values.iter().map(|value| value.data().to_vec()));
             if 2 * (sampled - seen.len()) * distinct >= sample_rows * sample_rows {
                 return Ok(false);
             }
-            next += step;
         }
-        next -= array.len();
+        first_row = end;
     }
     Ok(2 * (sampled - seen.len() + 1) * distinct < sampled * sampled)
+}
+
+/// One in each equal part of the rows. Even steps would miss the repeats of a column that cycles,
+/// such as the sensor of readings that are sorted by time and sensor.
+fn stretch_starts(rows: usize) -> impl Iterator<Item = usize> {
+    let (part, hasher) = (rows / STRETCHES, BuildHasherDefault::<DefaultHasher>::new());
+    (0..STRETCHES)
+        .map(move |index| index * part + hasher.hash_one(index) as usize % (part - STRETCH_ROWS))
 }
