@@ -207,52 +207,69 @@ async fn a_query_may_be_cancelled_in_any_phase() {
     }
 }
 
+/// Fails calls of sorts of Parquet files. None may end a query that has returned no rows.
+#[cfg(feature = "parquet")]
+async fn fail_calls_over_parquet(session: Session) {
+    use datafusion::physical_plan::execute_stream;
+    use datafusion_gpu_sort::SortReport;
+    use futures::TryStreamExt;
+
+    let (emulator, folder) = (Emulator::load(), tempfile::tempdir().unwrap());
+    let path = folder.path().to_str().unwrap();
+    let mut session = session
+        .auto_from(1)
+        .set("gpu_sort.device_memory_limit", "8M")
+        .set("datafusion.execution.batch_size", 1000)
+        .set("datafusion.execution.soft_max_rows_per_output_file", 2000)
+        .table(numbers(40_000));
+    session
+        .run(&format!("COPY t TO '{path}/' STORED AS PARQUET"))
+        .await;
+    session
+        .ctx
+        .register_parquet("p", path, Default::default())
+        .await
+        .unwrap();
+    let queries = [
+        "SELECT * FROM p WHERE k + g > 3 ORDER BY k, id",
+        "SELECT * FROM p ORDER BY id LIMIT 10001",
+        "SELECT *, lag(k) OVER (ORDER BY k, id) FROM p",
+    ];
+    for sql in queries {
+        let mut answer = session.stock(sql).await;
+        let expected = whole_rows(&answer);
+        let (calls, mut fallbacks) = (emulator.calls_of(&session, sql).await, 0);
+        for call in (1..=calls).step_by(5) {
+            session = session.set("gpu_sort.device_memory_limit", format!("{}K", 8192 + call));
+            let query = session.ctx.sql(sql).await.unwrap();
+            let plan = query.create_physical_plan().await.unwrap();
+            emulator.until_the_device_is_empty().await;
+            emulator.set("fail_call", call);
+            answer.batches.clear();
+            let ended = execute_stream(plan.clone(), session.ctx.task_ctx())
+                .unwrap()
+                .map_ok(|batch| answer.batches.push(batch))
+                .try_collect()
+                .await;
+            emulator.set("fail_call", 0);
+            match ended {
+                Ok(()) => assert_equal(&whole_rows(&answer), &expected, &format!("call {call}")),
+                Err(error) => assert!(answer.rows() > 0, "call {call}: {error}"),
+            }
+            fallbacks += SortReport::of(plan.as_ref()).fallback_reasons.len();
+            drop(plan);
+            session.until_nothing_is_held().await;
+        }
+        assert!(fallbacks > 0);
+    }
+}
+
 #[cfg(feature = "parquet")]
 #[tokio::test(flavor = "multi_thread")]
 async fn parquet_is_read_again_after_a_fault() {
     if in_fresh_process() {
-        let (emulator, folder) = (Emulator::load(), tempfile::tempdir().unwrap());
-        let path = folder.path().to_str().unwrap();
-        // With no room in the pool, some rows are certain to be on the device alone.
-        let mut session = Session::starved(RuntimeEnvBuilder::new())
-            .auto_from(1)
-            .set("gpu_sort.device_memory_limit", "8M")
-            .set("datafusion.execution.batch_size", 1000)
-            .set("datafusion.execution.soft_max_rows_per_output_file", 2000)
-            .table(numbers(40_000));
-        session
-            .run(&format!("COPY t TO '{path}/' STORED AS PARQUET"))
-            .await;
-        session
-            .ctx
-            .register_parquet("p", path, Default::default())
-            .await
-            .unwrap();
-        let queries = [
-            "SELECT * FROM p WHERE k + g > 3 ORDER BY k, id",
-            "SELECT * FROM p ORDER BY id LIMIT 10001",
-        ];
-        for sql in queries {
-            let expected = whole_rows(&session.stock(sql).await);
-            let (calls, mut fallbacks) = (emulator.calls_of(&session, sql).await, 0);
-            for call in (1..=calls).step_by(5) {
-                session = session.set("gpu_sort.device_memory_limit", format!("{}K", 8192 + call));
-                emulator.until_the_device_is_empty().await;
-                emulator.set("fail_call", call);
-                let answer = session.try_run(sql).await;
-                emulator.set("fail_call", 0);
-                match answer {
-                    Ok(answer) => {
-                        assert_equal(&whole_rows(&answer), &expected, &format!("call {call}"));
-                        fallbacks += answer.report.fallback_reasons.len();
-                    }
-                    // Only once rows have been returned.
-                    Err(error) => assert!(!error.to_string().contains("no room"), "{error}"),
-                }
-                session.until_nothing_is_held().await;
-            }
-            assert!(fallbacks > 0);
-        }
+        fail_calls_over_parquet(Session::new()).await;
+        fail_calls_over_parquet(Session::starved(RuntimeEnvBuilder::new())).await;
     }
 }
 
