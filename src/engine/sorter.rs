@@ -83,7 +83,7 @@ impl Sorter {
     }
 
     /// After an error, once pushes have stopped: every pushed row that can be in the answer.
-    /// `None` if some rows were only on the device, as the host was short of memory or did not need them.
+    /// `None` if some were only on the device, as the host was short of memory or had no use for them.
     pub async fn take_input(&self) -> Option<BatchStream> {
         let taken = self.0.runs.lock().await.take_rows()?;
         let inputs = std::mem::take(&mut *self.0.pending.lock());

@@ -12,7 +12,6 @@ const MIN_ROWS_COLD: usize = 6_000_000;
 const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
 /// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
 const SMALL_LIMIT: usize = 10_000;
-
 /// Below this LIMIT, TopK is done before a driver would have started.
 const MIN_LIMIT_COLD: usize = 50_000;
 
