@@ -1,6 +1,6 @@
 //! SQL over Python's data and over files.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionStateBuilder;
@@ -15,6 +15,8 @@ use crate::result::in_large_batches;
 use crate::runtime::wait;
 use crate::table::{Input, Table};
 use crate::unshare::UnshareRule;
+
+static DEFAULT_BATCH_SIZE: LazyLock<usize> = LazyLock::new(|| SessionConfig::new().batch_size());
 
 #[pyclass(frozen, module = "datafusion_gpu_sort._native")]
 pub struct Session(SessionContext);
@@ -65,7 +67,7 @@ impl Session {
             let frame = ctx.sql(&query).await?;
             let context = Arc::new(frame.task_ctx());
             let mut plan = frame.create_physical_plan().await?;
-            if context.session_config().batch_size() == SessionConfig::new().batch_size() {
+            if context.session_config().batch_size() == *DEFAULT_BATCH_SIZE {
                 plan = in_large_batches(plan)?;
             }
             let batches = collect(plan.clone(), context).await?;

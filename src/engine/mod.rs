@@ -45,9 +45,9 @@ pub use input::SortInput;
 #[cfg(test)]
 pub(crate) use launch::variants;
 pub use metrics::{MetricsSnapshot, SortMetrics};
-#[cfg(feature = "datafusion")]
-pub(crate) use size::array_bytes;
 pub use size::used_bytes;
+#[cfg(feature = "datafusion")]
+pub(crate) use size::{array_bytes, copied_text_bytes};
 pub use sorter::{SortedStream, Sorter};
 pub use spec::{Ranking, SortKey, SortSpec, Window, WindowFunction};
 #[cfg(feature = "datafusion")]

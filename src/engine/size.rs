@@ -52,14 +52,18 @@ pub(crate) fn array_bytes(array: &dyn Array) -> usize {
 }
 
 fn view_bytes<T: ByteViewType>(views: &GenericByteViewArray<T>) -> usize {
+    16 * views.len() + copied_text_bytes(views)
+}
+
+/// The text outside the views, with a copy for each row.
+pub(crate) fn copied_text_bytes<T: ByteViewType>(views: &GenericByteViewArray<T>) -> usize {
     // Reading the views costs a pass over memory, which those that are all inline can skip.
     let is_inline = views.data_buffers().iter().all(|buffer| buffer.is_empty());
-    16 * views.len()
-        + if is_inline {
-            0
-        } else {
-            views.total_buffer_bytes_used()
-        }
+    if is_inline {
+        0
+    } else {
+        views.total_buffer_bytes_used()
+    }
 }
 
 fn list_bytes<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> usize {

@@ -1,5 +1,6 @@
 //! Cuts rows into parts of a bounded length.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
@@ -10,6 +11,10 @@ pub(super) fn ranges(rows: Range<usize>, most: usize) -> impl Iterator<Item = Ra
 }
 
 /// Nothing is copied.
-pub(crate) fn slices(batch: RecordBatch, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
-    ranges(0..batch.num_rows(), most_rows).map(move |rows| batch.slice(rows.start, rows.len()))
+pub(crate) fn slices(
+    batch: impl Borrow<RecordBatch>,
+    most_rows: usize,
+) -> impl Iterator<Item = RecordBatch> {
+    let parts = ranges(0..batch.borrow().num_rows(), most_rows);
+    parts.map(move |rows| batch.borrow().slice(rows.start, rows.len()))
 }

@@ -25,7 +25,6 @@ pub enum Side {
 }
 
 /// What the side depends on, apart from the rows.
-#[derive(Clone)]
 pub struct Choice {
     pub options: GpuSortOptions,
     /// How many such sorts DataFusion would run side by side, which share the card.
@@ -38,7 +37,7 @@ impl Choice {
     ///
     /// Rows that would go to a running device start it in the background.
     pub fn after(&self, rows: usize, full: bool) -> Option<Side> {
-        if rows < self.min_rows(MIN_ROWS_WARM * self.sorts) {
+        if rows < self.min_rows_warm() {
             return full.then(|| Side::Cpu("the memory pool is full".into()));
         }
         // If the device turns out to be unavailable, opening it says why.
@@ -58,13 +57,17 @@ impl Choice {
 
     /// The side for a whole input of `rows`.
     pub fn of_all(&self, rows: usize) -> Side {
-        let min_rows = self.min_rows(MIN_ROWS_WARM * self.sorts);
+        let min_rows = self.min_rows_warm();
         self.after(rows, false).unwrap_or_else(|| {
             Side::Cpu(match rows < min_rows {
                 true => format!("fewer than {min_rows} rows"),
                 false => STARTING.into(),
             })
         })
+    }
+
+    fn min_rows_warm(&self) -> usize {
+        self.min_rows(MIN_ROWS_WARM * self.sorts)
     }
 
     fn min_rows(&self, default: usize) -> usize {

@@ -7,7 +7,7 @@
 use arrow::array::{Array, AsArray, GenericByteViewArray, RecordBatch};
 use arrow::datatypes::ByteViewType;
 
-use crate::engine::used_bytes;
+use crate::engine::{copied_text_bytes, used_bytes};
 
 /// DataFusion's sort and merge on 16 cores, at their quickest: this for each row,
 const STOCK_SECONDS_A_ROW: f64 = 30e-9;
@@ -46,11 +46,7 @@ pub fn objection<'a>(
 fn text_bytes(column: &dyn Array) -> Option<(usize, usize)> {
     fn of<T: ByteViewType>(views: &GenericByteViewArray<T>) -> (usize, usize) {
         let stored: usize = views.data_buffers().iter().map(|buffer| buffer.len()).sum();
-        // As `used_bytes` counts it: with no buffer there is no text, whatever lies under a null.
-        let copied = match stored {
-            0 => 0,
-            _ => views.total_buffer_bytes_used(),
-        };
+        let copied = copied_text_bytes(views);
         (copied, copied.min(stored))
     }
     let strings = column.as_string_view_opt().map(of);

@@ -56,7 +56,7 @@ impl Table {
 
     /// The rows in order, in slices of at most `most_rows`. Nothing is copied.
     pub fn slices(&self, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
-        let batches = self.batches.iter().cloned();
+        let batches = self.batches.iter();
         batches.flat_map(move |batch| slices(batch, most_rows))
     }
 

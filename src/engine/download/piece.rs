@@ -15,6 +15,8 @@ use super::task::{Form, Task};
 use crate::Result;
 use crate::device::{DeviceBuffer, DevicePtr, SLOT_BYTES, StagingRing, Stream, bulk_copy};
 use crate::engine::launch::{GATHER, launch};
+use crate::engine::narrow::Narrowing;
+use crate::engine::split::ranges;
 use crate::engine::upload::Writer;
 
 /// Where the values, the validity and the text of one array lie.
@@ -28,6 +30,15 @@ struct Placed {
     sent: Sections,
     /// In the slab.
     stored: Sections,
+}
+
+/// The part of one section that comes down in one copy.
+struct Arrival {
+    /// In the staging slot.
+    source: Range<usize>,
+    /// In the slab, at full width.
+    target: Range<usize>,
+    narrowing: Option<Narrowing>,
 }
 
 pub(super) struct Piece<'a> {
@@ -93,15 +104,22 @@ impl<'a> Piece<'a> {
             )
         }?;
 
-        for offset in (0..self.sent_bytes).step_by(SLOT_BYTES) {
-            let length = SLOT_BYTES.min(self.sent_bytes - offset);
-            slot.download(stream, scratch, start + offset..start + offset + length)?;
+        for sent in ranges(0..self.sent_bytes, SLOT_BYTES) {
+            slot.download(stream, scratch, start + sent.start..start + sent.end)?;
+            let arrivals = self.arrivals(sent);
             // While the copy runs, the system provides the pages that it is for.
-            touch(
-                &mut slab.bytes_mut()
-                    [self.stored_place(offset)..self.stored_place(offset + length)],
-            );
-            self.store(&slot.bytes()?[..length], offset, slab.bytes_mut());
+            if let Some((first, last)) = arrivals.first().zip(arrivals.last()) {
+                touch(&mut slab.bytes_mut()[first.target.start..last.target.end]);
+            }
+            let arrived = slot.bytes()?;
+            for arrival in arrivals {
+                let source = &arrived[arrival.source];
+                let target = &mut slab.bytes_mut()[arrival.target];
+                match arrival.narrowing {
+                    Some(narrowing) => narrowing.widen(source, target),
+                    None => bulk_copy(target, source),
+                }
+            }
         }
         for array in &self.arrays {
             let output = &self.run.outputs[array.output];
@@ -112,45 +130,27 @@ impl<'a> Piece<'a> {
         Ok(slab.freeze())
     }
 
-    /// Where in the slab the byte that is sent at `offset` goes, or else the next one.
-    fn stored_place(&self, offset: usize) -> usize {
-        let mut place = 0;
-        for (sent, stored) in self
-            .arrays
-            .iter()
-            .flat_map(|array| array.sent.iter().zip(&array.stored))
-        {
-            if offset < sent.end {
-                return stored.start
-                    + offset.saturating_sub(sent.start) * (stored.len() / sent.len().max(1));
-            }
-            place = stored.end;
-        }
-        place
-    }
-
-    /// Puts the bytes that were sent from `offset` on in their places, at their full width.
-    fn store(&self, arrived: &[u8], offset: usize, slab: &mut [u8]) {
+    /// Where the bytes of one copy belong, in order.
+    fn arrivals(&self, copy: Range<usize>) -> Vec<Arrival> {
+        let mut arrivals = Vec::new();
         for array in &self.arrays {
             let narrowings = [self.run.outputs[array.output].narrowing, None, None];
             for ((sent, stored), narrowing) in array.sent.iter().zip(&array.stored).zip(narrowings)
             {
-                let (start, end) = (sent.start.max(offset), sent.end.min(offset + arrived.len()));
+                let (start, end) = (sent.start.max(copy.start), sent.end.min(copy.end));
                 if start >= end {
                     continue;
                 }
-                let (source, growth) = (
-                    &arrived[start - offset..end - offset],
-                    stored.len() / sent.len(),
-                );
-                let target = &mut slab[stored.start + (start - sent.start) * growth..]
-                    [..source.len() * growth];
-                match narrowing {
-                    Some(narrowing) => narrowing.widen(source, target),
-                    None => bulk_copy(target, source),
-                }
+                let growth = stored.len() / sent.len();
+                let place = |offset: usize| stored.start + (offset - sent.start) * growth;
+                arrivals.push(Arrival {
+                    source: start - copy.start..end - copy.start,
+                    target: place(start)..place(end),
+                    narrowing,
+                });
             }
         }
+        arrivals
     }
 
     fn tasks(&self, base: DevicePtr<u8>) -> Vec<Task> {

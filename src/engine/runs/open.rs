@@ -162,7 +162,7 @@ impl OpenRun {
 
     /// Waits until another upload may start. A chunk that the card refuses stays on the host.
     pub async fn throttle(&mut self) -> Result<()> {
-        // Rows that the host has room for stay there anyway, so more of them can wait for a worker.
+        // A deep queue keeps the workers busy, but its chunks wait in host memory.
         let depth = if self.context.is_short_of_memory() {
             1
         } else {

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::dictionary;
 use super::format::Format;
 use super::pages::Pages;
-use super::statistics::{self, Shortcut};
+use super::statistics;
 
 /// Rows for one row group.
 #[derive(Default)]
@@ -138,8 +138,10 @@ struct Job {
 impl Job {
     fn encode(&mut self, format: &Format) -> Leaves {
         let arrays = std::mem::take(&mut self.arrays);
-        let shortcut = format.shortcuts[self.column].as_ref();
-        let shortcut = shortcut.filter(|_| Shortcut::suits(&arrays, self.value_bytes));
+        let suits = format
+            .shortcut
+            .suits(self.column, &arrays, self.value_bytes);
+        let shortcut = suits.then_some(&format.shortcut);
         let properties = shortcut.map_or(&format.properties, |shortcut| &shortcut.for_values);
         let field = format.schema.field(self.column);
         let properties = dictionary::properties_for(field, &arrays, self.value_bytes, properties)?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::physical_plan::FileSinkConfig;
@@ -26,8 +26,7 @@ pub struct Format {
     pub columns: Vec<usize>,
     pub schema: SchemaRef,
     pub properties: WriterPropertiesPtr,
-    /// For each column.
-    pub shortcuts: Vec<Option<Shortcut>>,
+    pub shortcut: Shortcut,
     root: TypePtr,
 }
 
@@ -68,10 +67,8 @@ impl Format {
         // Arrow's writer completes the file's metadata.
         let model = ArrowWriter::try_new_with_options(io::sink(), schema.clone(), options)?;
         let (model, _) = model.into_serialized_writer()?;
-        let shortcut =
-            |field: &FieldRef| Shortcut::new(field.name(), field.data_type(), model.properties());
         Ok(Self {
-            shortcuts: schema.fields().iter().map(shortcut).collect(),
+            shortcut: Shortcut::new(&schema, model.properties()),
             columns,
             schema,
             properties: model.properties().clone(),

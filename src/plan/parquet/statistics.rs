@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
 use datafusion::parquet::basic::{Compression, Type};
 use datafusion::parquet::column::writer::ColumnCloseResult;
@@ -18,41 +18,49 @@ use datafusion::parquet::file::properties::{
 };
 use datafusion::parquet::schema::types::ColumnPath;
 
-/// The properties of the two writers.
+/// The properties of the two writers, which all columns share.
 pub struct Shortcut {
     pub for_values: WriterPropertiesPtr,
     pub for_extremes: WriterPropertiesPtr,
+    /// For each column, whether it has string views and a page index.
+    eligible: Vec<bool>,
 }
 
 impl Shortcut {
-    /// `None` unless the column has string views, and a page index.
-    pub fn new(name: &str, data_type: &DataType, properties: &WriterProperties) -> Option<Self> {
-        let path = ColumnPath::new(vec![name.into()]);
-        let applies = data_type == &DataType::Utf8View
-            && properties.statistics_enabled(&path) == EnabledStatistics::Page
-            && !properties.write_page_header_statistics(&path);
-        applies.then(|| {
-            let for_values = (properties.clone().into_builder())
-                .set_column_statistics_enabled(path, EnabledStatistics::None)
-                .set_offset_index_disabled(false);
-            let for_extremes = WriterProperties::builder()
-                .set_statistics_truncate_length(properties.statistics_truncate_length())
-                .set_column_index_truncate_length(properties.column_index_truncate_length())
-                .set_data_page_row_count_limit(2)
-                .set_data_page_size_limit(usize::MAX)
-                .set_write_batch_size(2)
-                .set_dictionary_enabled(false)
-                .set_compression(Compression::UNCOMPRESSED);
-            Self {
-                for_values: Arc::new(for_values.build()),
-                for_extremes: Arc::new(for_extremes.build()),
+    pub fn new(schema: &Schema, properties: &WriterProperties) -> Self {
+        let mut for_values = (properties.clone().into_builder()).set_offset_index_disabled(false);
+        let mut eligible = Vec::new();
+        for field in schema.fields() {
+            let path = ColumnPath::new(vec![field.name().clone()]);
+            let is_eligible = field.data_type() == &DataType::Utf8View
+                && properties.statistics_enabled(&path) == EnabledStatistics::Page
+                && !properties.write_page_header_statistics(&path);
+            if is_eligible {
+                for_values =
+                    for_values.set_column_statistics_enabled(path, EnabledStatistics::None);
             }
-        })
+            eligible.push(is_eligible);
+        }
+        let for_extremes = WriterProperties::builder()
+            .set_statistics_truncate_length(properties.statistics_truncate_length())
+            .set_column_index_truncate_length(properties.column_index_truncate_length())
+            .set_data_page_row_count_limit(2)
+            .set_data_page_size_limit(usize::MAX)
+            .set_write_batch_size(2)
+            .set_dictionary_enabled(false)
+            .set_compression(Compression::UNCOMPRESSED);
+        Self {
+            for_values: Arc::new(for_values.build()),
+            for_extremes: Arc::new(for_extremes.build()),
+            eligible,
+        }
     }
 
     /// Long values fill a page with few, and its extremes would be much of it again.
-    pub fn suits(arrays: &[ArrayRef], value_bytes: usize) -> bool {
-        value_bytes <= 1024 && arrays.iter().all(|array| array.null_count() == 0)
+    pub fn suits(&self, column: usize, arrays: &[ArrayRef], value_bytes: usize) -> bool {
+        self.eligible[column]
+            && value_bytes <= 1024
+            && arrays.iter().all(|array| array.null_count() == 0)
     }
 }
 
