@@ -10,9 +10,13 @@ pub mod engine;
 mod error;
 mod kernels;
 mod keys;
+#[cfg(feature = "parquet")]
+mod parquet;
 #[cfg(feature = "datafusion")]
 mod plan;
 pub mod primitives;
+#[cfg(feature = "parquet")]
+pub mod readers;
 #[cfg(feature = "datafusion")]
 pub mod table;
 

@@ -19,6 +19,7 @@ use datafusion_cli::functions::{
 use datafusion_cli::object_storage::StdinCarriesCommands;
 use datafusion_cli::pool_type::PoolType;
 use datafusion_gpu_sort::GpuSortExt;
+use datafusion_gpu_sort::readers::with_file_readers;
 
 use crate::args::Args;
 
@@ -33,7 +34,7 @@ pub async fn open(args: &Args, stores: Arc<dyn ObjectStoreRegistry>) -> Result<S
     if !args.quiet {
         ctx = crate::progress::show(ctx);
     }
-    let ctx = ctx.with_gpu_sort().enable_url_table();
+    let ctx = with_file_readers(ctx.with_gpu_sort())?;
     ctx.refresh_catalogs().await?;
     let catalogs = ctx.state().catalog_list().clone();
     let catalogs = DynamicObjectStoreCatalog::new(catalogs, ctx.state_weak_ref());

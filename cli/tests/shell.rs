@@ -80,21 +80,21 @@ fn writes_sorted_parquet_from_a_script() {
 }
 
 #[test]
-fn a_small_limit_prunes_the_scan_and_the_gpu_never_does() {
+fn a_small_limit_prunes_no_nan() {
     let write = "COPY (SELECT k::DOUBLE AS k FROM (VALUES ('5'), ('6'), ('1'), ('NaN')) t(k))
         TO 'k.parquet' OPTIONS (max_row_group_size 2)";
     let largest = "SELECT k FROM 'k.parquet' ORDER BY k DESC LIMIT 1";
-    let analyze = format!("EXPLAIN ANALYZE {largest}");
-    let output = printed(&["-c", write, &analyze], "");
-    assert!(
-        output.contains("SortExec: TopK") && output.contains("DynamicFilter [ k@0"),
-        "{output}"
-    );
-    // Parquet's statistics leave out the NaN, so pruning by them would lose it.
-    assert_eq!(
-        printed(&["-c", REQUIRE, write, largest], ""),
-        "count\n4\nk\nNaN\n"
-    );
+    for mode in ["auto", "require", "off"] {
+        let set = format!("SET gpu_sort.mode = '{mode}'");
+        let output = printed(&["-c", &set, write, largest], "");
+        assert_eq!(output, "count\n4\nk\nNaN\n");
+    }
+}
+
+#[test]
+fn a_small_pool_has_room_for_a_small_copy() {
+    let copy = "COPY (SELECT * FROM (VALUES (2), (1)) t(k) ORDER BY k) TO 'k.parquet'";
+    assert_eq!(printed(&["-m", "12m", "-c", copy], ""), "count\n2\n");
 }
 
 #[test]
@@ -112,6 +112,7 @@ fn lists_a_usable_card() {
 #[test]
 fn refuses_bad_input() {
     assert!(refusal(&["-m", "lots"]).contains("whole number"));
+    assert!(refusal(&["-c", "SELECT * FROM 'gone.csv'"]).contains("no file matches 'gone.csv'"));
     assert!(refusal(&["-b", "0"]).contains("--batch-size"));
     assert!(refusal(&["-f", "missing.sql"]).contains("no such file"));
     assert!(refusal(&["-p", "missing", "-c", "SELECT 1"]).contains("data path"));

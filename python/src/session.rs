@@ -8,6 +8,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_gpu_sort::readers::{with_categories_noted, with_file_readers, with_notes_applied};
 use datafusion_gpu_sort::{GpuSortExt, SortReport, table};
 use pyo3::prelude::*;
 
@@ -34,7 +35,7 @@ impl Session {
                 .with_runtime_env(runtime.build_arc()?)
                 .with_gpu_sort()
                 .with_physical_optimizer_rule(Arc::new(UnshareRule));
-            let ctx = SessionContext::new_with_state(state.build()).enable_url_table();
+            let ctx = with_file_readers(SessionContext::new_with_state(state.build()))?;
             for (variable, value) in settings {
                 let set = Statement::SetVariable(SetVariable { variable, value });
                 ctx.execute_logical_plan(LogicalPlan::Statement(set))
@@ -47,6 +48,7 @@ impl Session {
     fn register(&self, name: String, data: &Bound<'_, PyAny>) -> PyResult<()> {
         let (ctx, table) = (self.0.clone(), Input::open(data)?.read(data.py())?);
         wait(data.py(), async move {
+            let table = with_categories_noted(&table)?;
             // Slices, so that one large batch is still read on every thread.
             let config = ctx.copied_config();
             let slices: Vec<_> = table.slices(config.batch_size()).collect();
@@ -73,7 +75,7 @@ impl Session {
             let batches = collect(plan.clone(), context).await?;
             let report = SortReport::of(plan.as_ref());
             Ok(Table {
-                rows: table::Table::try_new(plan.schema(), batches)?,
+                rows: with_notes_applied(&table::Table::try_new(plan.schema(), batches)?)?,
                 gpu_rows: report.total("gpu_rows"),
                 fallback_reasons: report.fallback_reasons,
             })

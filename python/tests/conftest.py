@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 
+import datafusion_gpu_sort as gpu
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -60,3 +61,35 @@ def python():
         subprocess.run(command, env=environment, check=True, timeout=300)
 
     return run
+
+
+class Sql:
+    """Runs statements in an empty working directory. Under `require`, sorts must use the GPU."""
+
+    def __init__(self, mode):
+        self.mode = mode
+        self.session = gpu.Session({"gpu_sort.mode": mode})
+
+    def __call__(self, query):
+        return pa.table(self.session.sql(query))
+
+    def column(self, query):
+        return self(query).column(0).to_pylist()
+
+    def rewrite(self, source="in.parquet", target="out.parquet", by="k"):
+        result = self.session.sql(f"COPY (SELECT * FROM '{source}' ORDER BY {by}) TO '{target}'")
+        assert (result.gpu_rows > 0) == (self.mode == "require")
+        return target
+
+
+@pytest.fixture
+def sql(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Sql("auto")
+
+
+@pytest.fixture(params=["auto", "require"])
+def either_sql(request, tmp_path, monkeypatch):
+    """Small inputs stay on the CPU in `auto`."""
+    monkeypatch.chdir(tmp_path)
+    return Sql(request.param)

@@ -8,6 +8,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 
+#[cfg(feature = "proto")]
+use super::proto;
 use super::{Plan, only_child};
 
 /// Stands above a sort that the rule left to DataFusion, so that `EXPLAIN` shows the reason.
@@ -56,6 +58,11 @@ impl ExecutionPlan for CpuFallbackExec {
 
     fn cardinality_effect(&self) -> CardinalityEffect {
         CardinalityEffect::Equal
+    }
+
+    #[cfg(feature = "proto")]
+    fn try_to_proto(&self, encoder: &proto::Encoder) -> Result<Option<proto::Node>> {
+        encoder.encode_child(&self.input).map(Some)
     }
 
     fn execute(

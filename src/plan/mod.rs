@@ -8,8 +8,7 @@ mod devices;
 mod exec;
 mod fallback;
 mod job;
-#[cfg(feature = "parquet")]
-mod parquet;
+mod limit;
 mod pass_through;
 mod report;
 mod rule;
@@ -17,6 +16,8 @@ mod session;
 mod settings;
 mod side;
 pub(crate) mod weigh;
+#[cfg(feature = "parquet")]
+pub(crate) mod write;
 
 use std::sync::Arc;
 
@@ -25,15 +26,22 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub use exec::GpuSortExec;
 pub use fallback::CpuFallbackExec;
-#[cfg(feature = "parquet")]
-pub use parquet::SortedParquetRule;
 pub use report::SortReport;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;
 pub use settings::{GpuSortOptions, Mode};
 pub(crate) use side::{Choice, Side, small_limit};
+#[cfg(feature = "parquet")]
+pub use write::SortedParquetRule;
 
-type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+/// The two names in the signature of `try_to_proto`.
+#[cfg(feature = "proto")]
+mod proto {
+    pub use datafusion::physical_plan::proto::ExecutionPlanEncodeCtx as Encoder;
+    pub use datafusion_proto_models::protobuf::PhysicalPlanNode as Node;
+}
 
 fn only_child(children: Vec<Plan>) -> Result<Plan> {
     match <[Plan; 1]>::try_from(children) {

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use datafusion::catalog::TableFunction;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::prelude::SessionContext;
 
 use super::devices::GpuDevices;
+use super::limit::OffsetFenceRule;
+use super::rule::RestoreSortsRule;
 use super::{GpuSortOptions, GpuSortRule};
 
 /// Adds GPU sorting to a DataFusion session.
@@ -40,14 +43,10 @@ impl GpuSortExt for SessionStateBuilder {
         }
 
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
-        let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
-        if position(GpuSortRule.name()).is_none() {
-            // Last of the rewrites, so that DataFusion still checks what this one produces.
-            let check = position(SanityCheckPlan::new().name()).unwrap_or(rules.len());
-            rules.insert(check, Arc::new(GpuSortRule));
-            // Before it, while a sort whose keys are not in the output is still a node of its own.
+        if position(rules, &GpuSortRule).is_none() {
+            add_rules(rules);
             #[cfg(feature = "parquet")]
-            rules.insert(check, Arc::new(super::SortedParquetRule));
+            super::write::SinkKeeper::wrap(self.query_planner());
         }
 
         let devices = TableFunction::new(GpuDevices::NAME.into(), Arc::new(GpuDevices));
@@ -55,6 +54,26 @@ impl GpuSortExt for SessionStateBuilder {
         functions.insert(GpuDevices::NAME.into(), Arc::new(devices));
         self
     }
+}
+
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+fn position(rules: &[Rule], wanted: &dyn PhysicalOptimizerRule) -> Option<usize> {
+    rules.iter().position(|rule| rule.name() == wanted.name())
+}
+
+fn add_rules(rules: &mut Vec<Rule>) {
+    rules.insert(0, Arc::new(RestoreSortsRule));
+    if let Some(placing_sorts) = position(rules, &EnsureRequirements::new()) {
+        rules.insert(placing_sorts + 1, Arc::new(OffsetFenceRule::Remove));
+        rules.insert(placing_sorts, Arc::new(OffsetFenceRule::Add));
+    }
+    // Last of the rewrites, so that DataFusion still checks what this one produces.
+    let check = position(rules, &SanityCheckPlan::new()).unwrap_or(rules.len());
+    rules.insert(check, Arc::new(GpuSortRule));
+    // Before it, while a sort whose keys are not in the output is still a node of its own.
+    #[cfg(feature = "parquet")]
+    rules.insert(check, Arc::new(super::SortedParquetRule));
 }
 
 impl GpuSortExt for SessionContext {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use datafusion::common::{Result, config_datafusion_err, config_err};
-use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
+use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::prelude::SessionContext;
 
 use crate::device::DeviceSelector;
@@ -46,6 +46,15 @@ pub struct GpuSortOptions {
     pub min_rows: Option<usize>,
     /// The bytes on each card that all sorts with this same limit share.
     pub device_memory_limit: Option<usize>,
+    /// Not a setting: the query that is being planned writes to a table that has its own sink.
+    #[cfg(feature = "parquet")]
+    pub(crate) keeps_sinks: bool,
+}
+
+impl GpuSortOptions {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get().cloned().unwrap_or_default()
+    }
 }
 
 struct Setting {

@@ -5,6 +5,8 @@ mod cleanup;
 mod emulated;
 mod emulated_cards;
 mod fallback;
+#[cfg(feature = "parquet")]
+mod files;
 mod fresh_process;
 mod harness;
 mod known_faults;
@@ -19,5 +21,12 @@ mod property;
 mod pruning;
 mod random;
 mod session;
+mod small_limits;
 mod tpch;
 mod windows;
+#[cfg(feature = "parquet")]
+mod write_failures;
+#[cfg(feature = "parquet")]
+mod write_memory;
+#[cfg(feature = "parquet")]
+mod write_providers;

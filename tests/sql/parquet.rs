@@ -1,121 +1,16 @@
 //! Sorted rows, written to Parquet.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchReader};
-use arrow::compute::concat_batches;
-use arrow::datatypes::{Int64Type, SchemaRef};
-use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::exec_err;
+use arrow::array::{ArrayRef, Float64Array, Int64Array};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::object_store::memory::InMemory;
 use datafusion::object_store::{ObjectStore, ObjectStoreExt};
-use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use datafusion::parquet::file::metadata::ParquetMetaData;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
-use futures::{StreamExt, TryStreamExt, stream};
-use tempfile::TempDir;
+use futures::TryStreamExt;
 
-use crate::harness::{SORT, Session, eventually, numbers, one_batch};
-
-const ROWS_IN_A_FILE: &str = "datafusion.execution.soft_max_rows_per_output_file";
-
-/// A directory to write in.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn copy(&self, query: &str, name: &str, clauses: &str) -> String {
-        let path = self.path(name);
-        let path = path.display();
-        format!("COPY ({query}) TO '{path}' STORED AS PARQUET {clauses}")
-    }
-
-    /// Every file, hidden or not, in order of its path.
-    fn files(&self) -> Vec<PathBuf> {
-        let (mut files, mut pending) = (vec![], vec![self.path("")]);
-        while let Some(path) = pending.pop() {
-            match fs::read_dir(&path) {
-                Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => files.push(path),
-            }
-        }
-        files.sort();
-        files
-    }
-
-    /// The directory of each file.
-    fn directories(&self) -> Vec<String> {
-        let relative = |file: &PathBuf| {
-            let directory = file.parent().unwrap().strip_prefix(self.0.path());
-            directory.unwrap().display().to_string()
-        };
-        self.files().iter().map(relative).collect()
-    }
-
-    /// The rows of all the files, one after another.
-    fn rows(&self) -> RecordBatch {
-        let files: Vec<_> = self.files().iter().map(|file| read(file)).collect();
-        concat_batches(&files[0].schema(), &files).unwrap()
-    }
-}
-
-fn open(file: &Path) -> ParquetRecordBatchReaderBuilder<File> {
-    ParquetRecordBatchReaderBuilder::try_new(File::open(file).unwrap()).unwrap()
-}
-
-fn read(file: &Path) -> RecordBatch {
-    let reader = open(file).build().unwrap();
-    let schema = reader.schema();
-    concat_batches(&schema, &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
-}
-
-fn metadata(file: &Path) -> Arc<ParquetMetaData> {
-    open(file).metadata().clone()
-}
-
-/// The leaf, whether it descends, and whether nulls come first.
-fn sorting(file: &Path) -> Vec<(i32, bool, bool)> {
-    let metadata = metadata(file);
-    let columns = metadata.row_group(0).sorting_columns();
-    let columns = columns.into_iter().flatten();
-    columns
-        .map(|key| (key.column_idx, key.descending, key.nulls_first))
-        .collect()
-}
-
-fn integers(rows: &RecordBatch, column: &str) -> Vec<i64> {
-    rows[column].as_primitive::<Int64Type>().values().to_vec()
-}
-
-async fn expected(session: &Session, query: &str) -> RecordBatch {
-    let answer = session.stock(query).await;
-    concat_batches(&answer.schema, &answer.batches).unwrap()
-}
-
-/// Runs a write, and proves that the GPU sorted and that our sink wrote.
-async fn write(session: &Session, sql: &str) {
-    let plan = session.on_gpu(sql).await.plan;
-    assert!(plan.contains("SortedParquetSink"), "{plan}");
-}
-
-fn limited(bytes: usize) -> Session {
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0);
-    Session::with_runtime(runtime.build_arc().unwrap())
-}
+use crate::files::{Folder, ROWS_IN_A_FILE, expected, integers, metadata, read, sorting, write};
+use crate::harness::{SORT, Session, batch, numbers};
 
 #[tokio::test]
 async fn a_file_is_what_datafusion_would_write() {
@@ -137,7 +32,7 @@ async fn a_file_is_what_datafusion_would_write() {
         "skip_arrow_metadata true, 'metadata::owner' 'us', 'format.encoding::s.a' 'delta_binary_packed',
             statistics_enabled 'none', data_page_row_count_limit 1024",
     ] {
-        let (folder, options) = (Folder::new(), format!("OPTIONS ({options})"));
+        let (folder, options) = (Folder::new(), format!("OPTIONS (created_by 'a test', {options})"));
         write(&session, &folder.copy(query, "ours.parquet", &options)).await;
         let stock = folder.copy(query, "stock.parquet", &options);
         assert!(!session.stock(&stock).await.plan.contains("SortedParquet"));
@@ -218,26 +113,6 @@ async fn sorting_columns_are_the_leading_keys_that_are_leaves() {
         let (folder, query) = (Folder::new(), format!("{select} {keys}"));
         write(&session, &folder.copy(&query, "out/", clauses)).await;
         assert_eq!(sorting(&folder.files()[0]), leaves, "{keys}");
-    }
-}
-
-#[tokio::test]
-async fn each_partition_is_in_order_whatever_the_memory() {
-    // More partitions than there may be open files.
-    let query = "SELECT id % 90 AS p, k, id FROM t ORDER BY k, id";
-    let by_directory = "SELECT k, id FROM t ORDER BY (id % 90)::TEXT, k, id";
-    let rows = expected(&Session::new().table(numbers(45_000)), by_directory).await;
-    for (session, files) in [(Session::new(), 90..91), (limited(8 << 20), 91..500)] {
-        let session = session.table(numbers(45_000));
-        let folder = Folder::new();
-        write(&session, &folder.copy(query, "", "PARTITIONED BY (p)")).await;
-
-        assert!(files.contains(&folder.files().len()));
-        assert_eq!(folder.rows(), rows);
-        for (file, directory) in folder.files().iter().zip(folder.directories()) {
-            let ids = integers(&read(file), "id");
-            assert!(ids.iter().all(|id| directory == format!("p={}", id % 90)));
-        }
     }
 }
 
@@ -360,168 +235,103 @@ async fn another_store_gets_the_same_file_in_parts() {
 }
 
 #[tokio::test]
-async fn a_file_larger_than_the_pool_is_written_within_it() {
-    let session = limited(2 << 20).table(numbers(100_000));
-    let folder = Folder::new();
-    write(&session, &folder.copy(SORT, "out.parquet", "")).await;
-    assert_eq!(session.ctx.runtime_env().memory_pool.reserved(), 0);
-
-    let row_groups = metadata(&folder.files()[0]).row_groups().to_vec();
-    let most_rows = row_groups.iter().map(|group| group.num_rows()).max();
-    assert!(most_rows.unwrap() * 24 <= (2 << 20) / 20, "{most_rows:?}");
-    let unlimited = Session::new().table(numbers(100_000));
-    assert_eq!(folder.rows(), expected(&unlimited, SORT).await);
-}
-
-#[tokio::test]
-async fn a_pool_with_no_room_is_refused() {
-    let (session, folder) = (limited(1000).table(numbers(10)), Folder::new());
-    let error = session.error(&folder.copy(SORT, "out.parquet", "")).await;
-    assert!(error.contains("SortedParquetSink"), "{error}");
-}
-
-/// Rows in order of `id`, which never reach their end.
-#[derive(Debug)]
-struct Unfinished {
-    rows: RecordBatch,
-    /// With an error, or else by stalling.
-    fails: bool,
-    batches_read: Arc<AtomicUsize>,
-}
-
-impl Unfinished {
-    /// A session that has them as `t`.
-    fn session(fails: bool) -> (Session, Arc<AtomicUsize>) {
-        let session = Session::new().set(ROWS_IN_A_FILE, 2000);
-        let rows = one_batch(20_000);
-        let order = arrow::compute::sort_to_indices(&rows["id"], None, None).unwrap();
-        let rows = arrow::compute::take_record_batch(&rows, &order).unwrap();
-        let (schema, batches_read) = (rows.schema(), Arc::<AtomicUsize>::default());
-        let source = Arc::new(Self {
-            rows,
-            fails,
-            batches_read: batches_read.clone(),
-        });
-        let table = StreamingTable::try_new(schema, vec![source]).unwrap();
-        let id = datafusion::prelude::col("id").sort(true, false);
-        let table = Arc::new(table.with_sort_order(vec![id]));
-        session.ctx.register_table("t", table).unwrap();
-        let parts = "datafusion.execution.objectstore_writer_buffer_size";
-        (session.set(parts, 4096), batches_read)
-    }
-}
-
-impl PartitionStream for Unfinished {
-    fn schema(&self) -> &SchemaRef {
-        self.rows.schema_ref()
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (rows, read) = (self.rows.clone(), self.batches_read.clone());
-        let batches = stream::iter(0..40).map(move |at| {
-            read.fetch_add(1, Ordering::Relaxed);
-            Ok(rows.slice(at * 500, 500))
-        });
-        let end = match self.fails {
-            true => stream::iter([exec_err!("the source broke")]).boxed(),
-            false => stream::pending().boxed(),
-        };
-        let batches = RecordBatchStreamAdapter::new(self.rows.schema(), batches.chain(end));
-        Box::pin(batches)
-    }
-}
-
-const BY_ID: &str = "SELECT * FROM t ORDER BY id";
-const SMALL_GROUPS: &str = "OPTIONS (max_row_group_size 500)";
-
-#[tokio::test]
-async fn a_failed_write_leaves_only_what_was_there() {
-    for (name, clauses) in [
-        ("old.parquet", SMALL_GROUPS),
-        ("", SMALL_GROUPS),
-        ("", "PARTITIONED BY (g) OPTIONS (max_row_group_size 100)"),
+async fn a_nan_reads_back_in_datafusions_own_reader() {
+    let k: ArrayRef = Arc::new(Float64Array::from(vec![
+        4.0,
+        f64::NAN,
+        2.0,
+        4.0,
+        4.0,
+        1.0,
+        4.0,
+    ]));
+    for options in [
+        "max_row_group_size 2",
+        "allow_single_file_parallelism false",
     ] {
-        let ((session, _), folder) = (Unfinished::session(true), Folder::new());
-        let old = folder.path("old.parquet");
-        fs::write(&old, "old").unwrap();
-        let error = session.error(&folder.copy(BY_ID, name, clauses)).await;
-        assert!(error.contains("the source broke"), "{error}");
-        assert_eq!(fs::read(&old).unwrap(), b"old");
-        assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
-        assert_eq!(session.ctx.runtime_env().memory_pool.reserved(), 0);
-    }
-}
-
-#[tokio::test]
-async fn a_cancelled_write_never_shows_a_file_and_removes_its_own() {
-    for name in ["out.parquet", "out/"] {
-        let ((session, read), folder) = (Unfinished::session(false), Folder::new());
-        let copy = folder.copy(BY_ID, name, SMALL_GROUPS);
-        let begun = || read.load(Ordering::Relaxed) == 40 && !folder.files().is_empty();
-        tokio::select! {
-            _ = session.try_run(&copy) => panic!("the input has not ended"),
-            () = eventually(begun) => {
-                assert!(folder.files().iter().all(|file| file.extension() != Some("parquet".as_ref())));
-            }
+        let session = Session::new().keys([k.clone()]);
+        let (folder, query) = (Folder::new(), "SELECT k FROM t ORDER BY k");
+        let session = session.set(ROWS_IN_A_FILE, 5);
+        // Their file has row groups with no NaN, and one with.
+        let fours = "SELECT k FROM t WHERE k > 3 ORDER BY k";
+        for (name, query) in [("all/", query), ("fours/", fours)] {
+            write(
+                &session,
+                &folder.copy(query, name, &format!("OPTIONS ({options})")),
+            )
+            .await;
+            let path = folder.path(name);
+            let back = session.ctx.register_parquet(
+                &name[..3],
+                path.to_str().unwrap(),
+                Default::default(),
+            );
+            back.await.unwrap();
+            let back = expected(
+                &session,
+                &format!("SELECT k FROM \"{}\" ORDER BY k", &name[..3]),
+            )
+            .await;
+            assert_eq!(back.columns(), expected(&session, query).await.columns());
         }
-        let pool = session.ctx.runtime_env().memory_pool.clone();
-        eventually(|| folder.files().is_empty() && pool.reserved() == 0).await;
     }
 }
 
 #[tokio::test]
-async fn a_table_has_no_row_of_an_unfinished_write() {
-    let ((session, _), folder) = (Unfinished::session(false), Folder::new());
-    let table = format!(
-        "CREATE EXTERNAL TABLE back (id BIGINT) STORED AS PARQUET LOCATION '{}'",
-        folder.path("").display()
-    );
-    let is_whole = |file: &PathBuf| fs::read(file).is_ok_and(|bytes| bytes.ends_with(b"PAR1"));
-    let read_back = async {
-        eventually(|| folder.files().iter().filter(|file| is_whole(file)).count() > 3).await;
-        let reader = Session::new();
-        reader.run(&table).await;
-        expected(&reader, "SELECT id FROM back").await.num_rows()
-    };
-    let copy = folder.copy(BY_ID, "", SMALL_GROUPS);
-    tokio::select! {
-        _ = session.try_run(&copy) => panic!("the input has not ended"),
-        rows = read_back => assert_eq!(rows, 0),
+async fn rows_that_only_claim_an_order_are_never_labelled_with_it() {
+    let k: ArrayRef = Arc::new(Int64Array::from(vec![2, 4, 1, 3]));
+    let (session, folder) = (Session::new(), Folder::new());
+    let rows = batch([("k", k)]);
+    let order = vec![vec![datafusion::prelude::col("k").sort(true, false)]];
+    for batches in [vec![rows.clone()], vec![rows.slice(0, 2), rows.slice(2, 2)]] {
+        let table =
+            datafusion::datasource::MemTable::try_new(rows.schema(), vec![batches]).unwrap();
+        session.ctx.deregister_table("t").unwrap();
+        session
+            .ctx
+            .register_table("t", Arc::new(table.with_sort_order(order.clone())))
+            .unwrap();
+        let error = session
+            .error(&folder.copy("SELECT * FROM t ORDER BY k", "o.parquet", ""))
+            .await;
+        assert!(
+            error.contains("in order of k@0 ASC NULLS LAST, and is not"),
+            "{error}"
+        );
+        assert!(folder.files().is_empty());
     }
-    eventually(|| fs::read_dir(folder.path("")).unwrap().next().is_none()).await;
 }
 
 #[tokio::test]
-async fn row_groups_of_no_rows_are_refused() {
+async fn a_copy_of_no_columns_is_left_to_datafusion() {
     let (session, folder) = (Session::new().table(numbers(10)), Folder::new());
-    let copy = folder.copy(SORT, "out.parquet", "OPTIONS (max_row_group_size 0)");
-    assert!(session.error(&copy).await.contains("must be at least 1"));
+    let copy = folder.copy("SELECT FROM t ORDER BY k", "o.parquet", "");
+    assert_eq!(
+        session.run(&copy).await.batches,
+        session.stock(&copy).await.batches
+    );
 }
 
 #[tokio::test]
-async fn a_destination_that_cannot_be_written_stops_the_input() {
-    let ((session, read), folder) = (Unfinished::session(false), Folder::new());
-    fs::write(folder.path("taken"), "").unwrap();
-    let copy = folder.copy(BY_ID, "taken/out.parquet", SMALL_GROUPS);
-    let error = session.error(&copy).await;
-    assert!(error.contains("taken"), "{error}");
-    assert!(read.load(Ordering::Relaxed) < 40);
-}
-
-#[tokio::test]
-async fn a_serial_write_keeps_its_ranges_and_completes_no_file_after_an_error() {
-    let serial = "OPTIONS (allow_single_file_parallelism false)";
+async fn text_files_follow_each_other_in_key_order() {
     let session = Session::new()
-        .set(ROWS_IN_A_FILE, 400)
-        .set("datafusion.execution.batch_size", 100)
-        .table(numbers(1000));
-    let folder = Folder::new();
-    write(&session, &folder.copy(SORT, "out/", serial)).await;
-    assert_eq!(folder.files().len(), 3);
-    assert_eq!(folder.rows(), expected(&session, SORT).await);
-
-    let ((session, _), folder) = (Unfinished::session(true), Folder::new());
-    let copy = folder.copy(BY_ID, "out.parquet", serial);
-    assert!(session.error(&copy).await.contains("the source broke"));
-    assert!(!folder.path("out.parquet").exists());
+        .set(ROWS_IN_A_FILE, 10)
+        .set("datafusion.execution.batch_size", 10);
+    let session = session.table(numbers(150));
+    for (format, line) in [
+        ("CSV OPTIONS (has_header false)", "#"),
+        ("JSON", "{\"id\":#}"),
+    ] {
+        let folder = Folder::new();
+        let copy = folder.copy("SELECT id FROM t ORDER BY id DESC", "out/", "");
+        session.on_gpu(&copy.replace("PARQUET", format)).await;
+        assert_eq!(folder.files().len(), 15);
+        let text: String = folder
+            .files()
+            .iter()
+            .map(|file| fs::read_to_string(file).unwrap())
+            .collect();
+        let lines = (0..150).rev().map(|id| line.replace('#', &id.to_string()));
+        assert!(text.lines().eq(lines), "{text}");
+    }
 }

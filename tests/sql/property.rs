@@ -17,7 +17,7 @@ use crate::harness::{Partitions, Session, batch};
 use crate::oracle::{assert_equal, encode, whole_rows};
 use crate::random::{self, Spread, all_types};
 
-const DIRECTIONS: [&str; 4] = [
+pub const DIRECTIONS: [&str; 4] = [
     "ASC NULLS FIRST",
     "ASC NULLS LAST",
     "DESC NULLS FIRST",

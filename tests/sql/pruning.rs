@@ -6,6 +6,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_writer::compute_leaves;
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use datafusion::parquet::file::statistics::Statistics;
+use datafusion::physical_plan::collect;
 use datafusion::prelude::ParquetReadOptions;
 use tempfile::TempDir;
 
@@ -14,6 +18,14 @@ use crate::harness::{Session, batch};
 const FILES: i64 = 12;
 const FILE_ROWS: i64 = 50_000;
 const ROWS: usize = (FILES * FILE_ROWS) as usize;
+
+fn reading_in_order() -> Session {
+    // A limited pool makes the sort find its threshold early.
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 30, 1.0);
+    Session::with_runtime(runtime.build_arc().unwrap())
+        .set("datafusion.execution.target_partitions", 1)
+        .set("datafusion.optimizer.enable_sort_pushdown", false)
+}
 
 /// A table `t` in whose files `up` and `real` rise and `down` falls. Only the last has nulls.
 async fn clustered() -> (Session, TempDir) {
@@ -35,11 +47,7 @@ async fn clustered() -> (Session, TempDir) {
         writer.write(&rows).unwrap();
         writer.close().unwrap();
     }
-    // A limited pool makes the sort find its threshold early.
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 30, 1.0);
-    let session = Session::with_runtime(runtime.build_arc().unwrap())
-        .set("datafusion.execution.target_partitions", 1)
-        .set("datafusion.optimizer.enable_sort_pushdown", false);
+    let session = reading_in_order();
     let (path, options) = (folder.path().to_str().unwrap(), ParquetReadOptions::new());
     session
         .ctx
@@ -72,4 +80,85 @@ async fn floats_prune_nothing_since_statistics_leave_out_nan() {
         .await;
     assert_eq!(answer.report.total("gpu_rows"), ROWS);
     assert_eq!(answer.column(1).null_count(), FILE_ROWS as usize / 1000);
+}
+
+/// Registers a file `t` of these row groups, whose statistics have bounds and no count of nulls.
+async fn without_null_counts(session: &Session, groups: Vec<Vec<Option<i64>>>) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.parquet");
+    let schema = batch([("k", Arc::new(Int64Array::new_null(0)) as ArrayRef)]).schema();
+    let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk);
+    let writer = ArrowWriter::try_new(
+        File::create(&path).unwrap(),
+        schema.clone(),
+        Some(properties.build()),
+    );
+    let (mut file, factory) = writer.unwrap().into_serialized_writer().unwrap();
+    for (index, keys) in groups.into_iter().enumerate() {
+        let known = || keys.iter().flatten().copied();
+        let bounds = Statistics::int64(known().min(), known().max(), None, None, false);
+        let mut column = factory.create_column_writers(index).unwrap().remove(0);
+        let keys: ArrayRef = Arc::new(Int64Array::from(keys));
+        column
+            .write(&compute_leaves(schema.field(0), &keys).unwrap()[0])
+            .unwrap();
+        let mut chunk = column.close().unwrap();
+        let metadata = chunk.close().metadata.clone().into_builder();
+        chunk.close_mut().metadata = metadata.set_statistics(bounds).build().unwrap();
+        let mut group = file.next_row_group().unwrap();
+        chunk.append_to_row_group(&mut group).unwrap();
+        group.close().unwrap();
+    }
+    file.close().unwrap();
+    let (path, options) = (path.to_str().unwrap(), ParquetReadOptions::new());
+    session
+        .ctx
+        .register_parquet("t", path, options)
+        .await
+        .unwrap();
+    folder
+}
+
+#[tokio::test]
+async fn a_null_that_no_statistic_counts_is_not_pruned() {
+    let mut groups = Vec::from_iter(
+        (0..FILES)
+            .map(|group| Vec::from_iter((group * FILE_ROWS..(group + 1) * FILE_ROWS).map(Some))),
+    );
+    groups.last_mut().unwrap().push(None);
+    for (mode, limit) in [("require", 10_001), ("auto", 1)] {
+        let session = reading_in_order().set("gpu_sort.mode", mode);
+        let _folder = without_null_counts(&session, groups.clone()).await;
+        let answer = session
+            .run(&format!(
+                "SELECT k FROM t ORDER BY k NULLS FIRST LIMIT {limit}"
+            ))
+            .await;
+        assert_eq!(answer.report.gpu_sorts, usize::from(mode == "require"));
+        assert!(answer.column(0).is_null(0), "{mode}");
+    }
+}
+
+#[tokio::test]
+async fn a_small_limit_prunes_by_the_keys_before_a_float() {
+    let (session, _folder) = clustered().await;
+    let session = session.set("gpu_sort.mode", "auto");
+    for (order, prunes) in [("up", true), ("down DESC, real", true), ("real", false)] {
+        let sql = format!("SELECT up, down, real FROM t ORDER BY {order} LIMIT 700");
+        let plan = session
+            .ctx
+            .sql(&sql)
+            .await
+            .unwrap()
+            .create_physical_plan()
+            .await
+            .unwrap();
+        collect(plan.clone(), session.ctx.task_ctx()).await.unwrap();
+        let mut scan = &plan;
+        while let [child] = scan.children()[..] {
+            scan = child;
+        }
+        let read = scan.metrics().unwrap().output_rows().unwrap();
+        assert_eq!(read < ROWS / 4, prunes, "{order}: {read}");
+    }
 }

@@ -30,6 +30,8 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt};
 
 use super::job::{Job, Layout, Stock};
+#[cfg(feature = "proto")]
+use super::proto;
 use super::{GpuSortOptions, Plan, only_child};
 use crate::engine::SortSpec;
 use deal::Tickets;
@@ -94,6 +96,11 @@ impl GpuSortExec {
     /// The reasons for which it has handed rows to DataFusion's operators so far.
     pub fn fallback_reasons(&self) -> Vec<String> {
         self.task.metrics.fallback_reasons()
+    }
+
+    /// DataFusion's operators for the same work.
+    pub(super) fn replaced(&self) -> &Plan {
+        self.stock().top()
     }
 
     fn stock(&self) -> &Stock {
@@ -220,6 +227,11 @@ impl ExecutionPlan for GpuSortExec {
 
     fn metrics(&self) -> Option<MetricsSet> {
         Some(self.task.metrics.snapshot())
+    }
+
+    #[cfg(feature = "proto")]
+    fn try_to_proto(&self, encoder: &proto::Encoder) -> Result<Option<proto::Node>> {
+        encoder.encode_child(self.replaced()).map(Some)
     }
 
     fn execute(

@@ -3,6 +3,7 @@
 mod above;
 mod distinct_on;
 mod merge;
+mod restore;
 mod sort;
 mod verdict;
 mod window;
@@ -16,8 +17,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::job::Job;
+use super::limit::with_exact_top_k;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
 use above::Above;
+pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
 pub(super) use verdict::estimated_bytes;
 
@@ -37,15 +40,17 @@ impl GpuSortRule {
         let single: Finder = |plan, _| sort::each_partition(plan).or_else(|| merge::find(plan));
         match options.mode {
             Mode::Off => Ok(plan.clone()),
-            _ => rewrite(plan, &Above::default(), options, single),
+            _ => {
+                let plan = with_exact_top_k(plan.clone())?;
+                rewrite(&plan, &Above::default(), options, single)
+            }
         }
     }
 }
 
 impl PhysicalOptimizerRule for GpuSortRule {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let options = config.extensions.get::<GpuSortOptions>();
-        let options = options.cloned().unwrap_or_default();
+        let options = GpuSortOptions::of(config);
         if options.mode == Mode::Off {
             return Ok(plan);
         }
@@ -55,7 +60,8 @@ impl PhysicalOptimizerRule for GpuSortRule {
                 None => Transformed::no(node),
             })
         })?;
-        rewrite(&plan.data, &Above::default(), &options, find_job)
+        let plan = with_exact_top_k(plan.data)?;
+        rewrite(&plan, &Above::default(), &options, find_job)
     }
 
     fn name(&self) -> &str {

@@ -5,26 +5,34 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
-use datafusion::config::TableParquetOptions;
+use datafusion::config::{ParquetOptions, TableParquetOptions};
 use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
 };
-use datafusion::parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use datafusion::parquet::file::metadata::SortingColumn;
 use datafusion::parquet::file::properties::{WriterPropertiesBuilder, WriterPropertiesPtr};
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::Column;
 
+use super::notes::{self, Categories};
 use super::pages::Pages;
 use super::statistics::Shortcut;
-use crate::plan::job::column_index;
+use super::stored;
+
+/// How `created_by` starts. It tells our readers that the bounds of floats hide no NaN, and that
+/// `sorting_columns` hold from one row group to the next.
+pub const WRITER_NAME: &str = "datafusion-gpu-sort version";
 
 pub struct Format {
     /// The input columns that go into the files. The others are in the directory names.
     pub columns: Vec<usize>,
+    /// Of those columns, as they are stored.
     pub schema: SchemaRef,
+    pub categories: Vec<Option<Categories>>,
     pub properties: WriterPropertiesPtr,
     pub shortcut: Shortcut,
     root: TypePtr,
@@ -36,29 +44,38 @@ impl Format {
         options: &TableParquetOptions,
         keys: &Option<LexOrdering>,
     ) -> Result<Self> {
-        let input = config.output_schema();
-        let is_stored = |&column: &usize| {
-            let mut partitions = config.table_partition_cols.iter();
-            config.keep_partition_by_columns
-                || partitions.all(|(name, _)| name != input.field(column).name())
-        };
-        let columns: Vec<_> = (0..input.fields().len()).filter(is_stored).collect();
-        if columns.is_empty() {
-            return plan_err!("a Parquet file needs a column that is not in PARTITIONED BY");
-        }
+        let columns = stored_columns(config)?;
         if options.global.max_row_group_size == 0 {
             return plan_err!("max_row_group_size must be at least 1");
         }
-        let schema = Arc::new(input.project(&columns)?);
-        let stored = ArrowSchemaConverter::new().convert(&schema)?;
+        let mut input = config.output_schema().project(&columns)?;
+        // An INSERT has the table's schema, and may bring new categories.
+        if config.original_url.is_empty() {
+            input = notes::without_categories(&input)?;
+        }
+        let noted = stored::schema(&input, !config.file_group.is_empty())?;
+        let parquet = stored::parquet_schema(&noted)?;
+        let metadata = notes::without_notes(&input)?.metadata;
+        let schema = Arc::new(notes::without_notes(&noted)?.with_metadata(metadata));
 
         let mut options = options.clone();
+        if options.global.created_by == ParquetOptions::default().created_by {
+            options.global.created_by = format!("{WRITER_NAME} {}", env!("CARGO_PKG_VERSION"));
+        }
+        for (key, value) in schema
+            .metadata()
+            .iter()
+            .filter(|_| notes::has_source(&input))
+        {
+            let entry = options.key_value_metadata.entry(key.clone());
+            entry.or_insert_with(|| Some(value.clone()));
+        }
         if !options.global.skip_arrow_metadata {
             options.arrow_schema(&schema);
         }
         let sorting = keys
             .as_ref()
-            .map(|keys| sorting_columns(keys, &columns, &schema, &stored));
+            .map(|keys| sorting_columns(keys, &columns, &schema, &parquet));
         let properties = WriterPropertiesBuilder::try_from(&options)?
             .set_sorting_columns(sorting.filter(|sorting| !sorting.is_empty()));
         let options = ArrowWriterOptions::new()
@@ -69,10 +86,15 @@ impl Format {
         let (model, _) = model.into_serialized_writer()?;
         Ok(Self {
             shortcut: Shortcut::new(&schema, model.properties()),
+            categories: noted
+                .fields()
+                .iter()
+                .map(|field| Categories::of(field))
+                .collect(),
             columns,
             schema,
             properties: model.properties().clone(),
-            root: stored.root_schema_ptr(),
+            root: parquet.root_schema_ptr(),
         })
     }
 
@@ -101,6 +123,20 @@ impl Format {
     }
 }
 
+fn stored_columns(config: &FileSinkConfig) -> Result<Vec<usize>> {
+    let input = config.output_schema();
+    let is_stored = |&column: &usize| {
+        let mut partitions = config.table_partition_cols.iter();
+        config.keep_partition_by_columns
+            || partitions.all(|(name, _)| name != input.field(column).name())
+    };
+    let columns: Vec<_> = (0..input.fields().len()).filter(is_stored).collect();
+    match columns.is_empty() {
+        true => plan_err!("a Parquet file needs a column that is not in PARTITIONED BY"),
+        false => Ok(columns),
+    }
+}
+
 /// The leading keys that Parquet can name. It counts leaves, not columns.
 fn sorting_columns(
     keys: &LexOrdering,
@@ -110,7 +146,7 @@ fn sorting_columns(
 ) -> Vec<SortingColumn> {
     let mut sorting = vec![];
     for key in keys.iter() {
-        let Some(input) = column_index(&key.expr) else {
+        let Some(input) = key.expr.downcast_ref().map(Column::index) else {
             break;
         };
         // A partition column has one value in a file.

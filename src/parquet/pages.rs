@@ -15,7 +15,10 @@ use datafusion::parquet::errors::Result;
 use parking_lot::Mutex;
 
 #[derive(Clone, Debug, Default)]
-pub struct Pages(Arc<Mutex<State>>);
+pub struct Pages {
+    state: Arc<Mutex<State>>,
+    drops_first_page: bool,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -26,13 +29,21 @@ struct State {
 impl Pages {
     /// What has been written since the last call.
     pub fn drain(&self) -> Vec<Bytes> {
-        mem::take(&mut *self.0.lock()).written
+        mem::take(&mut *self.state.lock()).written
+    }
+
+    /// The same file, for a column chunk whose first data page is to stay out of it.
+    pub fn without_first_page(&self) -> Self {
+        Self {
+            drops_first_page: true,
+            ..self.clone()
+        }
     }
 }
 
 impl io::Write for Pages {
     fn write(&mut self, slice: &[u8]) -> io::Result<usize> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let bytes = match std::ptr::eq(slice, &state.last_taken[..]) {
             true => mem::take(&mut state.last_taken),
             false => Bytes::copy_from_slice(slice),
@@ -51,6 +62,8 @@ impl PageStoreFactory for Pages {
         Ok(Box::new(Store {
             held: InMemoryPageStore::default(),
             file: self.clone(),
+            // A page comes as its header and its body. The dictionary comes last.
+            pieces_to_drop: if self.drops_first_page { 2 } else { 0 },
         }))
     }
 }
@@ -58,16 +71,21 @@ impl PageStoreFactory for Pages {
 struct Store {
     held: InMemoryPageStore,
     file: Pages,
+    pieces_to_drop: usize,
 }
 
 impl PageStore for Store {
-    fn put(&mut self, page: Bytes) -> Result<PageKey> {
+    fn put(&mut self, mut page: Bytes) -> Result<PageKey> {
+        if self.pieces_to_drop > 0 {
+            self.pieces_to_drop -= 1;
+            page.clear();
+        }
         self.held.put(page)
     }
 
     fn take(&mut self, key: PageKey) -> Result<Bytes> {
         let page = self.held.take(key)?;
-        self.file.0.lock().last_taken = page.clone();
+        self.file.state.lock().last_taken = page.clone();
         Ok(page)
     }
 }

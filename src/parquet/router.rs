@@ -9,17 +9,26 @@ use datafusion::object_store::path::Path;
 use datafusion::physical_expr::LexOrdering;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use tokio::task::spawn_blocking;
 
-use super::budget::Budget;
-use super::encoder::{Encoder, Rows};
+use super::budget::{Budget, GATHERING_ALLOWANCE, MAX_OPEN_FILES, MIB, Place};
+use super::encoder::Encoder;
 use super::file::File;
 use super::format::Format;
+use super::joined;
 use super::output::Output;
 use super::partitions::Piece;
+use super::rows::Rows;
 use crate::engine::array_bytes;
 use crate::table::unshared;
 
+/// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
+const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;
+/// That size doubles after this many row groups, since a file holds only 32,767.
+const ROW_GROUPS_OF_A_SIZE: usize = 4096;
+
 pub struct Router<'a> {
+    format: &'a Format,
     keys: Option<LexOrdering>,
     rows_in_a_group: usize,
     rows_in_a_file: usize,
@@ -28,10 +37,9 @@ pub struct Router<'a> {
     output: &'a mut Output,
     partitions: Vec<Partition>,
     by_directory: HashMap<Path, usize>,
-    /// The partitions that have gathered rows, by when they began to.
+    /// The partitions that have gathered rows in memory, by when they began to.
     waiting: BTreeMap<usize, usize>,
     clock: usize,
-    gathered_bytes: usize,
     /// The partitions that have a file, the longest unused first.
     open: VecDeque<usize>,
 }
@@ -46,23 +54,25 @@ struct Partition {
     file_rows: usize,
     /// The key of the last of them, once the file is full.
     last_key: Vec<ArrayRef>,
-    /// The key that the open file's last row group ends with.
+    /// The key that the open file's last row group ends with. Empty if that had spilled.
     written_key: Vec<ArrayRef>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(
-        format: &Format,
+        format: &'a Format,
         keys: Option<LexOrdering>,
+        rows_in_a_file: usize,
         budget: &'a Budget,
         encoder: Encoder,
         output: &'a mut Output,
     ) -> Self {
         let rows_in_a_group = format.properties.max_row_group_row_count();
         Self {
+            format,
             keys,
             rows_in_a_group: rows_in_a_group.unwrap_or(usize::MAX),
-            rows_in_a_file: output.rows_in_a_file.unwrap_or(usize::MAX),
+            rows_in_a_file,
             budget,
             encoder,
             output,
@@ -70,7 +80,6 @@ impl<'a> Router<'a> {
             by_directory: HashMap::new(),
             waiting: BTreeMap::new(),
             clock: 0,
-            gathered_bytes: 0,
             open: VecDeque::new(),
         }
     }
@@ -91,7 +100,7 @@ impl<'a> Router<'a> {
             self.end_file(index).await?;
         }
         let has_rows = self.clock > 0;
-        if !has_rows && self.output.rows_in_a_file.is_none() {
+        if !has_rows && self.output.destination.is_one_file {
             self.output.create(&Path::default()).await?.close();
         }
         self.output.join().await
@@ -121,57 +130,101 @@ impl<'a> Router<'a> {
             return Ok(0);
         }
         let room = room_in_file.min(self.rows_in_a_group - partition.gathered.count);
-        let (batch, column_bytes) = head(batch, room, self.budget.gathering);
-        let (rows, bytes) = (batch.num_rows(), column_bytes.iter().sum::<usize>());
-        while self.gathered_bytes + bytes > self.budget.gathering
-            && let Some((_, &longest_waiting)) = self.waiting.first_key_value()
-        {
-            self.end_row_group(longest_waiting).await?;
-        }
+        let (batch, column_bytes) = head(batch, room, GATHERING_ALLOWANCE);
+        let rows = batch.num_rows();
+        let place = self.make_room(column_bytes.iter().sum()).await?;
 
         if self.partitions[index].file_rows + rows >= self.rows_in_a_file {
             self.partitions[index].last_key = self.last_key_of(&batch)?;
         }
         let partition = &mut self.partitions[index];
-        if partition.gathered.count == 0 {
+        if partition.gathered.batches.is_empty() {
             self.clock += 1;
             partition.waiting_since = self.clock;
             self.waiting.insert(self.clock, index);
         }
         partition.gathered.push(batch, &column_bytes);
+        partition.gathered.places.push(place);
         partition.file_rows += rows;
-        self.gathered_bytes += bytes;
         if partition.gathered.count == self.rows_in_a_group {
             self.end_row_group(index).await?;
         }
         Ok(rows)
     }
 
-    async fn end_row_group(&mut self, index: usize) -> Result<()> {
+    /// Frees the rows that have waited longest, until `bytes` more fit.
+    async fn make_room(&mut self, bytes: usize) -> Result<Place> {
+        loop {
+            if let Some(place) = self.budget.gathering.try_admit(bytes) {
+                return Ok(place);
+            }
+            let (_, &index) = (self.waiting.first_key_value()).expect("some rows hold the room");
+            // Past the files that can be open, a row group would spill in crumbs.
+            let spills = self.waiting.len() <= MAX_OPEN_FILES && self.is_too_small(index);
+            match self.budget.disk.clone().filter(|_| spills) {
+                Some(disk) => {
+                    let mut rows = self.take_gathered(index);
+                    let spill = spawn_blocking(move || rows.spill(&disk).map(|()| rows));
+                    self.partitions[index].gathered = joined(spill.await)?;
+                }
+                None => self.end_row_group(index).await?,
+            }
+        }
+    }
+
+    /// Whether the partition's row group should grow, even through the disk.
+    fn is_too_small(&self, index: usize) -> bool {
+        let Partition { gathered, file, .. } = &self.partitions[index];
+        let row_groups = file.as_ref().map_or(0, |file| file.row_groups);
+        let min_bytes = MIN_ROW_GROUP_BYTES << (row_groups / ROW_GROUPS_OF_A_SIZE);
+        // A column must fit in memory to be encoded.
+        gathered.column_bytes.iter().all(|&bytes| bytes < min_bytes)
+            && gathered.bytes() < min_bytes.max(self.format.columns.len() * MIB)
+            && gathered.bytes_in_memory < 4 * min_bytes
+    }
+
+    fn take_gathered(&mut self, index: usize) -> Rows {
         let partition = &mut self.partitions[index];
-        if partition.gathered.count == 0 {
+        self.waiting.remove(&partition.waiting_since);
+        mem::take(&mut partition.gathered)
+    }
+
+    async fn end_row_group(&mut self, index: usize) -> Result<()> {
+        let rows = self.take_gathered(index);
+        if rows.count == 0 {
             return Ok(());
         }
-        let rows = mem::take(&mut partition.gathered);
-        self.waiting.remove(&partition.waiting_since);
-        self.gathered_bytes -= rows.bytes();
-        let file = match self.take_file(index) {
+        let mut file = match self.take_file(index) {
             Some(file) => file,
             None => self.create_file(index).await?,
         };
-        let last = rows.batches.last().expect("the row group has rows");
-        self.partitions[index].written_key = self.last_key_of(last)?;
-        self.append(&file, rows).await?;
+        let last_key = rows.batches.last().map(|last| self.last_key_of(last));
+        self.partitions[index].written_key = last_key.transpose()?.unwrap_or_default();
+        self.append(&mut file, rows).await?;
         self.partitions[index].file = Some(file);
         self.open.push_back(index);
         Ok(())
     }
 
-    async fn append(&mut self, file: &File, rows: Rows) -> Result<()> {
-        // The pages grow while the rows are freed.
-        let place = self.budget.encoding.admit(rows.bytes() * 3 / 2).await;
-        self.output.check()?;
-        file.append(self.encoder.start(rows, &file.pages), place);
+    /// Rows that have spilled come back a column at a time.
+    async fn append(&mut self, file: &mut File, rows: Rows) -> Result<()> {
+        let inputs = &self.format.columns;
+        let step = if rows.has_spilled() { 1 } else { inputs.len() };
+        for first in (0..inputs.len()).step_by(step) {
+            let columns = first..first + step;
+            let bytes = inputs[columns.clone()]
+                .iter()
+                .map(|&input| rows.column_bytes[input]);
+            // The pages grow while the rows are freed.
+            let place = self
+                .budget
+                .encoding
+                .admit(bytes.sum::<usize>() * 3 / 2)
+                .await;
+            self.output.check()?;
+            file.append(self.encoder.start(&rows, columns, &file.pages), place);
+        }
+        file.row_groups += 1;
         Ok(())
     }
 
@@ -190,8 +243,10 @@ impl<'a> Router<'a> {
 
     /// Closes a file before it is full, once it has the gathered rows that tie with its last.
     async fn evict(&mut self, index: usize) -> Result<()> {
+        if self.partitions[index].gathered.has_spilled() {
+            return Box::pin(self.end_file(index)).await;
+        }
         let gathered = mem::take(&mut self.partitions[index].gathered);
-        self.gathered_bytes -= gathered.bytes();
         let (mut ties, mut rest) = (Rows::default(), Rows::default());
         for batch in gathered.batches {
             let tied = match rest.count {
@@ -208,14 +263,14 @@ impl<'a> Router<'a> {
                 }
             }
         }
-        if rest.count == 0 {
-            self.waiting.remove(&self.partitions[index].waiting_since);
+        match rest.count {
+            0 => drop(self.waiting.remove(&self.partitions[index].waiting_since)),
+            _ => rest.places = gathered.places,
         }
-        self.gathered_bytes += rest.bytes();
         self.partitions[index].gathered = rest;
         if ties.count > 0 {
-            let file = self.take_file(index).expect("the file is open");
-            self.append(&file, ties).await?;
+            let mut file = self.take_file(index).expect("the file is open");
+            self.append(&mut file, ties).await?;
             file.close();
         }
         self.close_file(index);

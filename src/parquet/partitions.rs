@@ -11,7 +11,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
 use datafusion::datasource::physical_plan::FileSinkConfig;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::object_store::path::Path;
+use datafusion::object_store::path::{Path, PathPart};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -111,15 +111,28 @@ fn directory(values: &RecordBatch, row: usize) -> Result<Path> {
     let columns = values.schema_ref().fields().iter().zip(values.columns());
     let level = columns.map(|(field, column)| {
         let (name, value) = (field.name(), ScalarValue::try_from_array(column, row)?);
-        match value.to_string() {
-            _ if value.is_null() => Ok(format!("{name}={NULL_NAME}")),
+        let text = match value.to_string() {
+            _ if value.is_null() => NULL_NAME.into(),
             text if text == NULL_NAME => {
-                exec_err!("the partition column '{name}' holds '{text}', which reads back as NULL")
+                return exec_err!(
+                    "the partition column '{name}' holds '{text}', which reads back as NULL"
+                );
             }
-            text => Ok(format!("{name}={text}")),
-        }
+            text => text,
+        };
+        Ok(escape_value(
+            PathPart::from(format!("{name}={text}")).as_ref(),
+        ))
     });
-    level.collect()
+    Ok(Path::parse(level.collect::<Result<Vec<_>>>()?.join("/"))?)
+}
+
+/// Escapes each `=` in the value of the folder `name=value`, as Hive does and `Path` does not.
+pub fn escape_value(folder: &str) -> String {
+    match folder.split_once('=') {
+        Some((name, value)) => format!("{name}={}", value.replace('=', "%3D")),
+        None => folder.into(),
+    }
 }
 
 /// Copies the rows, strings included, so that a partition that waits does not hold the whole batch.

@@ -1,0 +1,122 @@
+//! Encodes each column of each row group as a task of its own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::physical_plan::metrics::Time;
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::oneshot;
+
+use super::chunk::{ChunkWriter, Leaves};
+use super::format::Format;
+use super::pages::Pages;
+use super::rows::{Column, Rows};
+use super::stored::in_column;
+
+/// A column that is being encoded. Dropping it cancels the work.
+pub struct PendingChunk(oneshot::Receiver<Leaves>);
+
+impl PendingChunk {
+    pub async fn encoded(self) -> Leaves {
+        let panicked = |_| exec_datafusion_err!("the Parquet encoder panicked");
+        self.0.await.map_err(panicked)?
+    }
+}
+
+/// Runs the task that can least afford to wait.
+///
+/// A row group is due once the threads have been through all the bytes up to its end, and a task
+/// must start its own length before that. So row groups finish in order, which keeps the file
+/// busy, and the long columns of the last one do not run on alone at the end.
+pub struct Encoder {
+    format: Arc<Format>,
+    threads: ThreadPool,
+    time: Time,
+    /// By latest start, then by arrival.
+    waiting: Arc<Mutex<BTreeMap<(i64, usize), EncodeTask>>>,
+    bytes_so_far: i64,
+    tasks_so_far: usize,
+}
+
+impl Encoder {
+    pub fn new(format: Arc<Format>, threads: usize, time: Time) -> Result<Self> {
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("parquet-{index}"))
+            // The task's dropped reply fails the write.
+            .panic_handler(drop)
+            .build()
+            .map_err(|error| DataFusionError::External(error.into()))?;
+        Ok(Self {
+            format,
+            threads,
+            time,
+            waiting: Arc::default(),
+            bytes_so_far: 0,
+            tasks_so_far: 0,
+        })
+    }
+
+    /// Starts some of the file's columns of `rows`.
+    pub fn start(
+        &mut self,
+        rows: &Rows,
+        columns: std::ops::Range<usize>,
+        pages: &Pages,
+    ) -> Vec<PendingChunk> {
+        let inputs = &self.format.columns[columns.clone()];
+        let values = Vec::from_iter(inputs.iter().map(|&input| rows.column(input)));
+        self.bytes_so_far += values.iter().map(|values| values.bytes as i64).sum::<i64>();
+        let mut chunks = vec![];
+        for (column, values) in columns.zip(values) {
+            let (reply, receiver) = oneshot::channel();
+            chunks.push(PendingChunk(receiver));
+            let length = values.bytes * self.threads.current_num_threads();
+            let latest_start = self.bytes_so_far - length as i64;
+            self.tasks_so_far += 1;
+            let task = EncodeTask {
+                column,
+                values,
+                pages: pages.clone(),
+                reply,
+            };
+            (self.waiting.lock()).insert((latest_start, self.tasks_so_far), task);
+        }
+        for _ in &chunks {
+            let (format, time) = (self.format.clone(), self.time.clone());
+            let waiting = self.waiting.clone();
+            self.threads.spawn(move || {
+                let (_, task) = waiting.lock().pop_first().expect("a task for each spawn");
+                task.run(&format, &time);
+            });
+        }
+        chunks
+    }
+}
+
+struct EncodeTask {
+    column: usize,
+    values: Column,
+    pages: Pages,
+    reply: oneshot::Sender<Leaves>,
+}
+
+impl EncodeTask {
+    fn run(self, format: &Format, time: &Time) {
+        let timer = time.timer();
+        let writer = ChunkWriter {
+            format,
+            column: self.column,
+            pages: &self.pages,
+            is_cancelled: &|| self.reply.is_closed(),
+        };
+        let value_bytes = self.values.bytes / self.values.rows;
+        let leaves = (self.values.into_arrays())
+            .and_then(|arrays| writer.encode(arrays, value_bytes))
+            .map_err(|error| in_column(format.schema.field(self.column).name(), error));
+        timer.done();
+        self.reply.send(leaves).ok();
+    }
+}

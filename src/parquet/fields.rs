@@ -1,0 +1,55 @@
+//! Walks of nested types and arrays, in the order of Parquet's leaf columns.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::Result;
+
+/// `field`, with `change` applied to each field right inside it.
+pub fn map_children(
+    field: &Field,
+    change: &mut dyn FnMut(&Field) -> Result<Field>,
+) -> Result<Field> {
+    use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
+    let mut child = |child: &FieldRef| change(child).map(Arc::new);
+    let data_type = match field.data_type() {
+        List(item) => List(child(item)?),
+        LargeList(item) => LargeList(child(item)?),
+        ListView(item) => ListView(child(item)?),
+        LargeListView(item) => LargeListView(child(item)?),
+        FixedSizeList(item, size) => FixedSizeList(child(item)?, *size),
+        Map(entries, is_sorted) => Map(child(entries)?, *is_sorted),
+        Struct(fields) => Struct(fields.iter().map(child).collect::<Result<_>>()?),
+        flat => flat.clone(),
+    };
+    Ok(field.clone().with_data_type(data_type))
+}
+
+/// `field`, with `change` applied to each of its leaves.
+pub fn map_leaves(field: &Field, change: &mut dyn FnMut(&Field) -> Result<Field>) -> Result<Field> {
+    match field.data_type().is_nested() {
+        true => map_children(field, &mut |child| map_leaves(child, change)),
+        false => change(field),
+    }
+}
+
+/// `schema`, with `change` applied to each of its columns.
+pub fn map_columns(schema: &Schema, change: impl FnMut(&Field) -> Result<Field>) -> Result<Schema> {
+    let fields = schema.fields().iter().map(AsRef::as_ref).map(change);
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    Ok(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+/// The values of each leaf of `array`. Those of a list include any that a slice leaves out.
+pub fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
+    if let Some(fields) = array.as_struct_opt() {
+        return fields.columns().iter().flat_map(leaves).collect();
+    }
+    if !array.data_type().is_nested() {
+        return vec![array.clone()];
+    }
+    let data = array.to_data();
+    let children = data.child_data().iter().cloned().map(make_array);
+    children.flat_map(|child| leaves(&child)).collect()
+}

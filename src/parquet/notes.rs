@@ -1,0 +1,222 @@
+//! What a file says and Arrow's types cannot, on its way from the readers to the writer.
+//!
+//! A note is an entry in the metadata of a field or a schema, which DataFusion keeps for as long as
+//! a column passes through unchanged. Notes are never stored.
+
+use std::collections::HashMap;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, make_array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{Result, exec_err};
+use datafusion::parquet::basic::{EdgeInterpolationAlgorithm, LogicalType};
+use serde_json::{Value, json};
+
+use super::fields::{map_children, map_columns};
+
+const CATEGORIES: &str = "gpu_sort.categories";
+const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
+const SOURCE_COLUMNS: &str = "gpu_sort.source_columns";
+
+pub const PANDAS: &str = "pandas";
+/// Footer entries that describe columns one by one, and whose readers skip those that are gone.
+const BY_COLUMN: [&str; 2] = [PANDAS, "geo"];
+
+fn read(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
+    serde_json::from_str(metadata.get(key)?).ok()
+}
+
+fn noted(mut field: Field, key: &str, note: &Value) -> Field {
+    field.metadata_mut().insert(key.into(), note.to_string());
+    field
+}
+
+/// The values of a dictionary of strings, in their order and with those that no row has.
+///
+/// Arrow's kernels merge dictionaries in the order of the rows, so a sort loses both.
+#[derive(Debug)]
+pub struct Categories {
+    /// The type of the keys, which holds them all.
+    pub keys: DataType,
+    pub values: StringArray,
+    /// A field says this too, but DataFusion drops it whenever it rebuilds one.
+    pub is_ordered: bool,
+}
+
+impl Categories {
+    /// Those of a column that came with these dictionaries. `None` if `keys` cannot number them.
+    ///
+    /// They stay ordered only if one dictionary has them all, in an order that the others agree with.
+    pub fn merge(keys: &DataType, dictionaries: &[Vec<String>], is_ordered: bool) -> Option<Self> {
+        let longest = dictionaries.iter().max_by_key(|values| values.len())?;
+        let mut places = HashMap::new();
+        for value in longest.iter().chain(dictionaries.iter().flatten()) {
+            let next = places.len();
+            places.entry(value).or_insert(next);
+        }
+        let in_order = |values: &Vec<String>| values.iter().map(|value| places[value]).is_sorted();
+        let agree = places.len() == longest.len() && dictionaries.iter().all(in_order);
+        let mut values = Vec::from_iter(places.keys());
+        values.sort_by_key(|value| places[*value]);
+        let categories = Self {
+            keys: keys.clone(),
+            values: StringArray::from_iter_values(values),
+            is_ordered: is_ordered && agree,
+        };
+        // Parquet's reader needs the count itself to be a key.
+        let count = cast(&UInt32Array::from(vec![places.len() as u32]), keys).ok()?;
+        count.is_valid(0).then_some(categories)
+    }
+
+    pub fn of(field: &Field) -> Option<Self> {
+        let note = read(field.metadata(), CATEGORIES)?;
+        let values = note["values"].as_array()?.iter().map(Value::as_str);
+        matches!(field.data_type(), DataType::Dictionary(..)).then_some(Self {
+            keys: note["keys"].as_str()?.parse().ok()?,
+            values: values.collect(),
+            is_ordered: note["ordered"] == true,
+        })
+    }
+
+    pub fn note_on(&self, field: Field) -> Field {
+        let values = Vec::from_iter(&self.values);
+        let note =
+            json!({"keys": self.keys.to_string(), "values": values, "ordered": self.is_ordered});
+        noted(field, CATEGORIES, &note)
+    }
+
+    /// `field`, for the arrays of [`Self::recode`].
+    pub fn field(&self, field: &Field) -> Field {
+        let field = field.clone().with_data_type(self.data_type());
+        field.with_dict_is_ordered(self.is_ordered)
+    }
+
+    fn data_type(&self) -> DataType {
+        dictionary(&self.keys, &DataType::Utf8)
+    }
+
+    /// The rows of the dictionary `array`, as keys into these values.
+    pub fn recode(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let places: HashMap<_, _> = self.values.iter().zip(0u32..).collect();
+        let array = array.as_any_dictionary();
+        let values = cast(array.values(), &DataType::Utf8)?;
+        let values = values.as_string::<i32>().iter();
+        let places: UInt32Array = values.map(|value| places.get(&value).copied()).collect();
+        let keys = cast(&take(&places, array.keys(), None)?, &self.keys)?;
+        if keys.null_count() > array.logical_null_count() {
+            return exec_err!("it holds a value that is not among its categories: cast it to TEXT");
+        }
+        let builder = keys.into_data().into_builder().data_type(self.data_type());
+        let builder = builder.child_data(vec![self.values.to_data()]);
+        Ok(make_array(builder.build()?))
+    }
+}
+
+/// `schema`, with no categories noted on its columns.
+pub fn without_categories(schema: &Schema) -> Result<Schema> {
+    map_columns(schema, |column| {
+        let mut column = column.clone();
+        column.metadata_mut().remove(CATEGORIES);
+        Ok(column)
+    })
+}
+
+/// Notes a logical type that Arrow reads as plain bytes or a plain struct.
+pub fn note_logical_type(field: Field, logical: &LogicalType) -> Field {
+    let note = match logical {
+        LogicalType::Enum => json!({"type": "enum"}),
+        LogicalType::Bson => json!({"type": "bson"}),
+        LogicalType::Variant(of) => json!({"type": "variant", "version": of.specification_version}),
+        LogicalType::Geometry(of) => json!({"type": "geometry", "crs": of.crs}),
+        LogicalType::Geography(of) => {
+            let edges = of.algorithm.map(|algorithm| algorithm.to_string());
+            json!({"type": "geography", "crs": of.crs, "edges": edges})
+        }
+        _ => return field,
+    };
+    noted(field, LOGICAL_TYPE, &note)
+}
+
+/// Notes that the column is in a Parquet file already, in a type that not every reader takes.
+pub fn note_rare_type(field: Field) -> Field {
+    noted(field, LOGICAL_TYPE, &json!({"type": "rare"}))
+}
+
+pub fn has_logical_type(field: &Field) -> bool {
+    field.metadata().contains_key(LOGICAL_TYPE)
+}
+
+/// The noted logical type, unless a cast has changed the field since.
+pub fn logical_type(field: &Field) -> Option<LogicalType> {
+    use EdgeInterpolationAlgorithm::{ANDOYER, KARNEY, SPHERICAL, THOMAS, VINCENTY};
+    let note = read(field.metadata(), LOGICAL_TYPE)?;
+    let crs = note["crs"].as_str().map(String::from);
+    let is_bytes = field.data_type().is_binary();
+    Some(match (note["type"].as_str()?, field.data_type()) {
+        ("variant", DataType::Struct(_)) => {
+            LogicalType::variant(note["version"].as_i64().map(|version| version as i8))
+        }
+        ("enum", _) if is_bytes => LogicalType::Enum,
+        ("bson", _) if is_bytes => LogicalType::Bson,
+        ("geometry", _) if is_bytes => LogicalType::geometry(crs),
+        ("geography", _) if is_bytes => {
+            let mut all = [SPHERICAL, VINCENTY, THOMAS, ANDOYER, KARNEY].into_iter();
+            LogicalType::geography(crs, all.find(|edges| note["edges"] == edges.to_string()))
+        }
+        _ => return None,
+    })
+}
+
+fn columns_of(schema: &Schema) -> serde_json::Map<String, Value> {
+    let fields = schema.fields().iter();
+    fields
+        .map(|field| (field.name().clone(), field.data_type().to_string().into()))
+        .collect()
+}
+
+/// Notes that the metadata of `schema` is from a footer, and describes these `columns`.
+pub fn note_source(schema: &mut Schema, columns: &Schema) {
+    if !schema.metadata.is_empty() {
+        let note = Value::from(columns_of(columns)).to_string();
+        schema.metadata.insert(SOURCE_COLUMNS.into(), note);
+    }
+}
+
+/// Whether the metadata of `schema` is from a footer.
+pub fn has_source(schema: &Schema) -> bool {
+    schema.metadata().contains_key(SOURCE_COLUMNS)
+}
+
+/// `schema` with no notes, and none of its source's entries that the query has made false.
+pub fn without_notes(schema: &Schema) -> Result<Schema> {
+    fn plain(field: &Field) -> Result<Field> {
+        let mut field = map_children(field, &mut plain)?;
+        let metadata = field.metadata_mut();
+        metadata.retain(|key, _| key != CATEGORIES && key != LOGICAL_TYPE);
+        Ok(field)
+    }
+    let mut plain = map_columns(schema, plain)?;
+    if let Some(Value::Object(before)) = read(schema.metadata(), SOURCE_COLUMNS) {
+        let now = columns_of(schema);
+        let keeps_types = (now.iter()).all(|(name, now)| before.get(name).is_none_or(|t| t == now));
+        plain.metadata.retain(|key, _| match key.as_str() {
+            SOURCE_COLUMNS => false,
+            key if BY_COLUMN.contains(&key) => keeps_types,
+            _ => now == before,
+        });
+    }
+    // pandas can store an index as only the bounds of a range, which would label other rows.
+    if let Some(mut pandas) = read(&plain.metadata, PANDAS)
+        && let Some(Value::Array(index)) = pandas.get_mut("index_columns")
+        && !index.iter().all(Value::is_string)
+    {
+        index.clear();
+        plain.metadata.insert(PANDAS.into(), pandas.to_string());
+    }
+    Ok(plain)
+}
+
+/// The type of a dictionary with these keys and values.
+pub fn dictionary(keys: &DataType, values: &DataType) -> DataType {
+    DataType::Dictionary(keys.clone().into(), values.clone().into())
+}

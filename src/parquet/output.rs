@@ -1,0 +1,92 @@
+//! The tasks that write the files of one write.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::runtime::JoinSet;
+use datafusion::object_store::path::Path;
+use tokio::sync::{Semaphore, watch};
+
+use super::budget::{Budget, Queue, Uploads};
+use super::destination::Destination;
+use super::file::{File, Written};
+use super::format::Format;
+use super::joined;
+use super::upload::Upload;
+
+pub struct Output {
+    pub destination: Destination,
+    format: Arc<Format>,
+    uploads: Uploads,
+    footers: Queue,
+    unfinished: Arc<Semaphore>,
+    tasks: JoinSet<Result<Written>>,
+    stop: watch::Sender<()>,
+    written: Written,
+}
+
+impl Output {
+    pub fn new(destination: Destination, format: Arc<Format>, budget: &Budget) -> Self {
+        Self {
+            destination,
+            format,
+            uploads: budget.uploads,
+            footers: budget.footers.clone(),
+            unfinished: Arc::new(Semaphore::new(2 * budget.uploads.open_files)),
+            tasks: JoinSet::new(),
+            stop: watch::Sender::new(()),
+            written: Written::default(),
+        }
+    }
+
+    /// Starts the next file in `directory`, which is relative to the destination.
+    pub async fn create(&mut self, directory: &Path) -> Result<File> {
+        let permit = self.unfinished.clone().acquire_owned().await;
+        let path = self.destination.next_file(directory)?;
+        let upload = Upload::new(self.destination.store.clone(), path, self.uploads);
+        let (footers, stop) = (self.footers.clone(), self.stop.subscribe());
+        let (file, task) = File::new(&self.format, upload, footers, stop)?;
+        self.tasks.spawn(async move {
+            let _permit = permit;
+            task.await
+        });
+        Ok(file)
+    }
+
+    /// Fails if a file has failed.
+    pub fn check(&mut self) -> Result<()> {
+        while let Some(task) = self.tasks.try_join_next() {
+            self.count(joined(task)?);
+        }
+        Ok(())
+    }
+
+    /// Waits until every file is whole. All must have been closed.
+    pub async fn join(&mut self) -> Result<()> {
+        while let Some(task) = self.tasks.join_next().await {
+            self.count(joined(task)?);
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, file: Written) {
+        self.written.rows += file.rows;
+        self.written.bytes += file.bytes;
+    }
+
+    /// Publishes the files if `outcome` is a success, and otherwise leaves none.
+    pub async fn conclude(
+        mut self,
+        outcome: Result<()>,
+        is_cancelled: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Written> {
+        if outcome.is_ok() {
+            self.destination.publish(is_cancelled).await?;
+        } else {
+            drop(self.stop);
+            while self.tasks.join_next().await.is_some() {}
+            self.destination.discard().await;
+        }
+        outcome.map(|()| self.written)
+    }
+}

@@ -1,0 +1,158 @@
+//! The sink: sets up one write, and sees that it ends whole or not at all.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::common::{Result, exec_err};
+use datafusion::config::TableParquetOptions;
+use datafusion::datasource::file_format::parquet::ParquetSink;
+use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlanProperties};
+use tokio::sync::oneshot;
+
+use super::{order, stock};
+use crate::parquet::budget::Budget;
+use crate::parquet::destination::Destination;
+use crate::parquet::encoder::Encoder;
+use crate::parquet::format::Format;
+use crate::parquet::joined;
+use crate::parquet::output::Output;
+use crate::parquet::partitions::Partitioner;
+use crate::parquet::router::Router;
+use crate::plan::Plan;
+#[cfg(feature = "proto")]
+use crate::plan::proto;
+
+#[derive(Clone, Debug)]
+pub struct SortedSink {
+    stock: DataSinkExec,
+    config: FileSinkConfig,
+    /// `None` if the keys are not among the columns.
+    keys: Option<LexOrdering>,
+    checks_order: bool,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl SortedSink {
+    /// `None` unless `stock` writes Parquet, CSV or JSON, of a column or more and of rows that end.
+    pub fn in_place_of(stock: &DataSinkExec) -> Option<Self> {
+        let config = stock::file_sink(stock.sink())?.config().clone();
+        let has_columns = !config.output_schema().fields().is_empty();
+        (has_columns && !stock.input().boundedness().is_unbounded()).then(|| Self {
+            stock: stock.clone(),
+            config,
+            keys: stock.sort_order().clone().map(Into::into),
+            checks_order: true,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
+    /// The same sink, for a schema with notes that DataFusion's was not shown.
+    pub fn with_schema(mut self, schema: SchemaRef) -> Self {
+        self.config.output_schema = schema;
+        self
+    }
+
+    /// The plan that writes `input` to this sink.
+    pub fn over(mut self, input: &Plan) -> Plan {
+        self.checks_order = !order::is_made_by_sort(input);
+        let order = self.stock.sort_order().clone();
+        Arc::new(DataSinkExec::new(input.clone(), Arc::new(self), order))
+    }
+
+    fn parquet_options(&self) -> Option<&TableParquetOptions> {
+        let parquet = self.stock.sink().downcast_ref();
+        parquet.map(ParquetSink::parquet_options)
+    }
+
+    async fn write_parquet(
+        &self,
+        format: Arc<Format>,
+        rows: SendableRecordBatchStream,
+        context: &TaskContext,
+    ) -> Result<u64> {
+        let budget = Budget::new(context, &self.config);
+        let pieces = Partitioner::new(&self.config)?.split_all(rows, &budget);
+        let time = MetricBuilder::new(&self.metrics).elapsed_compute(0);
+        let encoder = Encoder::new(format.clone(), budget.threads, time)?;
+        let destination = Destination::open(context, &self.config)?;
+        let options = &context.session_config().options().execution;
+        let rows_in_a_file = match destination.is_one_file {
+            true => usize::MAX,
+            false => options.soft_max_rows_per_output_file.get(),
+        };
+        let mut output = Output::new(destination, format.clone(), &budget);
+        let keys = self.keys.clone();
+
+        // A task of its own outlives a cancelled query, to remove what has been written.
+        let (mut query, _is_wanted) = oneshot::channel::<()>();
+        let write = tokio::spawn(async move {
+            let router = Router::new(&format, keys, rows_in_a_file, &budget, encoder, &mut output);
+            let routed = tokio::select! {
+                routed = router.run(pieces) => routed,
+                () = query.closed() => exec_err!("the write was cancelled"),
+            };
+            output.conclude(routed, move || query.is_closed()).await
+        });
+        let written = joined(write.await)?;
+        let counter = |name| MetricBuilder::new(&self.metrics).global_counter(name);
+        counter("rows_written").add(written.rows);
+        counter("bytes_written").add(written.bytes);
+        Ok(written.rows as u64)
+    }
+}
+
+#[async_trait]
+impl DataSink for SortedSink {
+    fn schema(&self) -> &SchemaRef {
+        self.config.output_schema()
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    async fn write_all(
+        &self,
+        mut rows: SendableRecordBatchStream,
+        context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        let Some(options) = self.parquet_options() else {
+            return stock::write(self.stock.clone(), rows, context).await;
+        };
+        if let Some(keys) = self.keys.as_ref().filter(|_| self.checks_order) {
+            rows = order::checked(rows, keys);
+        }
+        match stock::is_needed(options) {
+            true => stock::write_parquet(&self.config, options, &self.keys, rows, context).await,
+            false => {
+                let format = Format::new(&self.config, options, &self.keys)?;
+                self.write_parquet(Arc::new(format), rows, context).await
+            }
+        }
+    }
+
+    #[cfg(feature = "proto")]
+    fn try_to_proto(
+        &self,
+        write: &DataSinkExec,
+        encoder: &proto::Encoder,
+    ) -> Result<Option<proto::Node>> {
+        self.stock.sink().try_to_proto(write, encoder)
+    }
+}
+
+impl DisplayAs for SortedSink {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.parquet_options() {
+            Some(_) => f.write_str("SortedParquetSink"),
+            None => self.stock.sink().fmt_as(format, f),
+        }
+    }
+}

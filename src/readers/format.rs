@@ -1,0 +1,323 @@
+//! The file formats that wrap DataFusion's, and the names that choose among them.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::parsers::CompressionTypeVariant;
+use datafusion::common::stats::Precision;
+use datafusion::common::{GetExt, Result, Statistics};
+use datafusion::config::{ConfigFileType, TableOptions};
+use datafusion::datasource::file_format::arrow::ArrowFormat;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, FileMeta};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileSinkConfig, FileSource,
+};
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::SessionState;
+use datafusion::object_store::{ObjectMeta, ObjectStore};
+use datafusion::physical_expr::LexRequirement;
+
+use super::parquet::ParquetReader;
+use super::text::{CsvReader, JsonReader};
+use super::{copy, listing};
+use crate::parquet::notes::without_notes;
+use crate::plan::Plan;
+use crate::plan::write::{SortedSink, is_sorted, takes_writes};
+
+pub const EXTENSIONS: [(&str, Kind); 7] = [
+    ("parquet", Kind::Parquet),
+    ("csv", Kind::Csv),
+    ("tsv", Kind::Tsv),
+    ("json", Kind::Json),
+    ("ndjson", Kind::Json),
+    ("jsonl", Kind::Json),
+    ("arrow", Kind::Arrow),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Parquet,
+    Csv,
+    Tsv,
+    Json,
+    Arrow,
+}
+
+impl Kind {
+    pub fn of(extension: &str) -> Option<Self> {
+        let known = EXTENSIONS.iter().find(|(known, _)| *known == extension);
+        known.map(|&(_, kind)| kind)
+    }
+}
+
+/// What the end of a file's name says.
+pub struct FileName {
+    /// As it is written, such as `.CSV.gz`.
+    pub ending: String,
+    /// In lower case, such as `csv`.
+    pub extension: String,
+    pub compression: Option<CompressionTypeVariant>,
+}
+
+impl FileName {
+    /// `None` unless the session has a format for it.
+    pub fn of(path: &str, state: &SessionState) -> Option<Self> {
+        let compression = Self::compression_of(path);
+        let mut dots = path.rmatch_indices('.').map(|(at, _)| at);
+        let ending = &path[dots.nth(usize::from(compression.is_some()))?..];
+        let extension = ending.split('.').nth(1)?.to_lowercase();
+        state.get_file_format_factory(&extension).map(|_| Self {
+            ending: ending.into(),
+            extension,
+            compression,
+        })
+    }
+
+    pub fn compression_of(path: &str) -> Option<CompressionTypeVariant> {
+        let codec: CompressionTypeVariant = path.rsplit_once('.')?.1.parse().ok()?;
+        codec.is_compressed().then_some(codec)
+    }
+}
+
+/// What one format does differently from DataFusion's, for the files of one table.
+#[async_trait]
+pub trait Reader: Debug + Send + Sync {
+    /// DataFusion's format, with the options as the user gave them.
+    fn stock(&self) -> Arc<dyn FileFormat>;
+
+    async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
+        let stock = self.stock();
+        stock
+            .infer_schema(files.session, files.store, files.all)
+            .await
+    }
+
+    /// Those of the one file in `files`.
+    async fn statistics(&self, _files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {
+        Ok(FileMeta::new(Statistics::new_unknown(&schema)))
+    }
+
+    async fn scan(&self, session: &dyn Session, config: FileScanConfig) -> Result<Plan> {
+        self.stock().create_physical_plan(session, config).await
+    }
+}
+
+/// Files, and the means to read them.
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    pub session: &'a dyn Session,
+    pub store: &'a Arc<dyn ObjectStore>,
+    pub all: &'a [ObjectMeta],
+}
+
+#[derive(Debug)]
+struct ArrowReader;
+
+impl Reader for ArrowReader {
+    fn stock(&self) -> Arc<dyn FileFormat> {
+        Arc::new(ArrowFormat)
+    }
+}
+
+#[derive(Debug)]
+pub struct FormatFactory {
+    extension: String,
+    kind: Kind,
+    roots: Vec<ListingTableUrl>,
+}
+
+impl FormatFactory {
+    pub fn new(extension: &str, kind: Kind) -> Self {
+        Self {
+            extension: extension.into(),
+            kind,
+            roots: vec![],
+        }
+    }
+
+    /// The same for a table at these locations, whose hidden files it then skips.
+    pub fn under(self, roots: Vec<ListingTableUrl>) -> Self {
+        Self { roots, ..self }
+    }
+
+    fn format(&self, mut options: TableOptions, has_delimiter: bool) -> Arc<dyn FileFormat> {
+        if self.kind == Kind::Tsv && !has_delimiter {
+            options.csv.delimiter = b'\t';
+        }
+        let reader: Box<dyn Reader> = match self.kind {
+            Kind::Parquet => Box::new(ParquetReader::new(options.parquet)),
+            Kind::Csv | Kind::Tsv => Box::new(CsvReader::new(options.csv, has_delimiter)),
+            Kind::Json => Box::new(JsonReader::new(options.json)),
+            Kind::Arrow => Box::new(ArrowReader),
+        };
+        Arc::new(Format {
+            extension: self.extension.clone(),
+            kind: self.kind,
+            roots: self.roots.clone(),
+            reader,
+        })
+    }
+}
+
+impl GetExt for FormatFactory {
+    fn get_ext(&self) -> String {
+        self.extension.clone()
+    }
+}
+
+impl FileFormatFactory for FormatFactory {
+    fn create(
+        &self,
+        session: &dyn Session,
+        given: &HashMap<String, String>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        let mut options = session.default_table_options();
+        options.set_config_format(match self.kind {
+            Kind::Parquet => ConfigFileType::PARQUET,
+            Kind::Csv | Kind::Tsv => ConfigFileType::CSV,
+            Kind::Json => ConfigFileType::JSON,
+            Kind::Arrow => return Ok(self.default()),
+        });
+        options.alter_with_string_hash_map(given)?;
+        Ok(self.format(options, given.contains_key("format.delimiter")))
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        self.format(TableOptions::default(), false)
+    }
+}
+
+#[derive(Debug)]
+struct Format {
+    extension: String,
+    kind: Kind,
+    roots: Vec<ListingTableUrl>,
+    reader: Box<dyn Reader>,
+}
+
+impl Format {
+    fn is_data(&self, file: &ObjectMeta) -> bool {
+        let selects = |root| listing::selects(root, &file.location);
+        self.roots.is_empty() || self.roots.iter().any(selects)
+    }
+}
+
+#[async_trait]
+impl FileFormat for Format {
+    fn get_ext(&self) -> String {
+        self.extension.clone()
+    }
+
+    fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String> {
+        Ok(self.get_ext() + &compression.get_ext())
+    }
+
+    fn compression_type(&self) -> Option<FileCompressionType> {
+        self.reader.stock().compression_type()
+    }
+
+    fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
+        self.reader.stock().file_source(schema)
+    }
+
+    async fn infer_schema(
+        &self,
+        session: &dyn Session,
+        store: &Arc<dyn ObjectStore>,
+        files: &[ObjectMeta],
+    ) -> Result<SchemaRef> {
+        let mut all = Vec::from_iter(files.iter().filter(|file| self.is_data(file)).cloned());
+        all.sort_by(|a, b| a.location.cmp(&b.location));
+        let all = &all;
+        self.reader
+            .schema(Files {
+                session,
+                store,
+                all,
+            })
+            .await
+    }
+
+    async fn infer_stats(
+        &self,
+        session: &dyn Session,
+        store: &Arc<dyn ObjectStore>,
+        schema: SchemaRef,
+        file: &ObjectMeta,
+    ) -> Result<Statistics> {
+        let both = self.infer_stats_and_ordering(session, store, schema, file);
+        Ok(both.await?.statistics)
+    }
+
+    async fn infer_stats_and_ordering(
+        &self,
+        session: &dyn Session,
+        store: &Arc<dyn ObjectStore>,
+        schema: SchemaRef,
+        file: &ObjectMeta,
+    ) -> Result<FileMeta> {
+        if !self.is_data(file) {
+            let none = Statistics::new_unknown(&schema).with_num_rows(Precision::Exact(0));
+            return Ok(FileMeta::new(none));
+        }
+        let all = std::slice::from_ref(file);
+        self.reader
+            .statistics(
+                Files {
+                    session,
+                    store,
+                    all,
+                },
+                schema,
+            )
+            .await
+    }
+
+    async fn create_physical_plan(
+        &self,
+        session: &dyn Session,
+        mut config: FileScanConfig,
+    ) -> Result<Plan> {
+        for group in &mut config.file_groups {
+            if !group.iter().all(|file| self.is_data(&file.object_meta)) {
+                let data = group.iter().filter(|file| self.is_data(&file.object_meta));
+                *group = FileGroup::new(data.cloned().collect());
+            }
+        }
+        self.reader.scan(session, config).await
+    }
+
+    async fn create_writer_physical_plan(
+        &self,
+        input: Plan,
+        session: &dyn Session,
+        mut config: FileSinkConfig,
+        order: Option<LexRequirement>,
+    ) -> Result<Plan> {
+        if order.is_some() || is_sorted(&input) {
+            copy::check_directory_is_new(session, &config).await?;
+        }
+        let noted = config.output_schema.clone();
+        config.output_schema = Arc::new(without_notes(&noted)?);
+        let stock = self.reader.stock();
+        let plan = stock
+            .create_writer_physical_plan(input, session, config, order)
+            .await?;
+        // Only our writer applies the notes, so it takes unsorted rows too.
+        if self.kind == Kind::Parquet
+            && takes_writes(session.config_options())
+            && let Some(write) = plan.downcast_ref::<DataSinkExec>()
+            && let Some(sink) = SortedSink::in_place_of(write)
+        {
+            return Ok(sink.with_schema(noted).over(write.input()));
+        }
+        Ok(plan)
+    }
+}

@@ -1,0 +1,148 @@
+//! Which files of a folder are its data.
+
+use std::collections::HashSet;
+
+use datafusion::catalog::Session;
+use datafusion::common::{Result, plan_err};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::object_store::path::Path;
+use datafusion::object_store::{self, ObjectMeta, ObjectStoreExt};
+use futures::TryStreamExt;
+use glob::MatchOptions;
+
+use crate::parquet::destination::local_path;
+
+/// The folder that marks a table format, whose data files alone are not the table.
+const TABLE_FORMATS: [(&str, &str); 2] = [("_delta_log", "Delta"), (".hoodie", "Hudi")];
+
+/// The names between `root` and `path`, the file's included.
+fn names_below<'a>(root: &'a ListingTableUrl, path: &'a Path) -> impl Iterator<Item = &'a str> {
+    root.strip_prefix(path).into_iter().flatten()
+}
+
+/// Whether `path` is in or is something that Hive, Spark and pyarrow skip, such as `_temporary`.
+pub fn is_hidden(root: &ListingTableUrl, path: &Path) -> bool {
+    let hides =
+        |name: &str| name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
+    names_below(root, path).any(hides)
+}
+
+/// Whether `root`, with any pattern in it, names the file `path`.
+///
+/// A `*` stays within one folder, except that partition folders do not count, as in DataFusion.
+pub fn selects(root: &ListingTableUrl, path: &Path) -> bool {
+    let matches = |pattern: &glob::Pattern| {
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let names = Vec::from_iter(names_below(root, path).filter(|name| !name.contains('=')));
+        pattern.matches_with(&names.join("/"), options)
+    };
+    root.strip_prefix(path).is_some()
+        && !is_hidden(root, path)
+        && root.get_glob().as_ref().is_none_or(matches)
+}
+
+/// The files that `root` names, in order. It refuses those of a table format.
+pub async fn files(session: &dyn Session, root: &ListingTableUrl) -> Result<Vec<ObjectMeta>> {
+    let store = session.runtime_env().object_store(root)?;
+    if !root.is_collection() {
+        match store.head(root.prefix()).await {
+            Err(object_store::Error::NotFound { .. }) => {}
+            file => return Ok(vec![file?]),
+        }
+    }
+    let mut files: Vec<_> = store.list(Some(root.prefix())).try_collect().await?;
+    let mut tables: HashSet<_> = files
+        .iter()
+        .filter_map(|file| table_of(&file.location))
+        .collect();
+    // A partition of a table is no table either.
+    for folder in local_path(&store, root.prefix())
+        .iter()
+        .flat_map(|path| path.ancestors())
+    {
+        let marked = TABLE_FORMATS
+            .iter()
+            .filter(|(mark, _)| folder.join(mark).is_dir());
+        tables.extend(
+            marked.filter_map(|(_, name)| Some((Path::parse(folder.to_str()?).ok()?, *name))),
+        );
+    }
+    let options = &session.config_options().execution;
+    files.retain(|file| {
+        selects(root, &file.location)
+            && root.contains(&file.location, options.listing_table_ignore_subdirectory)
+    });
+    for (folder, format) in tables {
+        if files
+            .iter()
+            .any(|file| file.location.prefix_matches(&folder))
+        {
+            return plan_err!(
+                "'/{folder}' is a table in {format}'s format. Its files also hold rows that were \
+                 deleted or replaced, so read it with a {format} library"
+            );
+        }
+    }
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    Ok(files)
+}
+
+/// The folder and the format of the table whose log this file is part of.
+fn table_of(file: &Path) -> Option<(Path, &'static str)> {
+    let is_iceberg = file.as_ref().ends_with(".metadata.json");
+    let marks = TABLE_FORMATS
+        .into_iter()
+        .chain(is_iceberg.then_some(("metadata", "Iceberg")));
+    marks.into_iter().find_map(|(mark, format)| {
+        let depth = file.parts().position(|name| name.as_ref() == mark)?;
+        Some((file.parts().take(depth).collect(), format))
+    })
+}
+
+/// The names of the partition folders, such as `year` for `year=2024`, that all `files` are in.
+///
+/// DataFusion skips a file that lacks one, so that is an error here.
+pub fn partition_names(root: &ListingTableUrl, files: &[ObjectMeta]) -> Result<Vec<String>> {
+    let names_of = |file: &ObjectMeta| {
+        let mut folders = Vec::from_iter(names_below(root, &file.location));
+        folders.pop();
+        let names = folders
+            .iter()
+            .filter_map(|folder| Some(folder.split_once('=')?.0.to_string()));
+        Vec::from_iter(names)
+    };
+    let names = files.first().map(names_of).unwrap_or_default();
+    match files.iter().find(|file| names_of(file) != names) {
+        None => Ok(names),
+        Some(other) => plan_err!(
+            "/{} and /{} are not in the same kinds of partition folder",
+            files[0].location,
+            other.location
+        ),
+    }
+}
+
+/// Fails if a file is not right below `root` in folders of these names.
+pub fn check_partitions(
+    root: &ListingTableUrl,
+    files: &[ObjectMeta],
+    names: &[String],
+) -> Result<()> {
+    let is_placed = |file: &&ObjectMeta| {
+        let mut folders = names_below(root, &file.location);
+        names.iter().all(|name| {
+            let folder = folders.next().and_then(|folder| folder.split_once('='));
+            folder.is_some_and(|(folder, _)| folder == name)
+        })
+    };
+    match files.iter().find(|file| !is_placed(file)) {
+        None => Ok(()),
+        Some(file) => plan_err!(
+            "the partition folders {names:?} must come right below '{root}', and for /{} they do not",
+            file.location
+        ),
+    }
+}

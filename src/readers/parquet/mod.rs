@@ -1,0 +1,198 @@
+//! Parquet: DataFusion's reader, shown no more of a footer than the format promises.
+
+mod categories;
+mod ordering;
+mod pandas;
+mod schema;
+mod statistics;
+mod times;
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics, internal_datafusion_err, not_impl_err};
+use datafusion::config::TableParquetOptions;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::file_format::{FileFormat, FileMeta};
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::object_store::ObjectMeta;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+
+use self::categories::Dictionaries;
+pub use self::pandas::with_range_index;
+use self::times::Times;
+use super::format::{Files, Reader};
+use super::in_file;
+use crate::parquet::footer::{Corrected, CorrectingReaders, Footer};
+use crate::plan::Plan;
+
+#[derive(Debug)]
+pub struct ParquetReader {
+    options: TableParquetOptions,
+    /// Set once the table's files have been seen.
+    times: OnceLock<Times>,
+}
+
+impl ParquetReader {
+    pub fn new(options: TableParquetOptions) -> Self {
+        let times = OnceLock::new();
+        Self { options, times }
+    }
+
+    fn options(&self) -> TableParquetOptions {
+        let mut options = self.options.clone();
+        let unit = self.times.get().and_then(|times| times.int96_unit().ok());
+        (options.global.coerce_int96)
+            .get_or_insert_with(|| unit.unwrap_or(times::MICROSECONDS).into());
+        options
+    }
+
+    fn check_intervals(&self, config: &FileScanConfig) -> Result<()> {
+        let scanned = config.projected_schema()?;
+        let mut months = self.times.get().into_iter().flat_map(|times| &times.months);
+        match months.find(|name| scanned.index_of(name).is_ok()) {
+            Some(name) => not_impl_err!(
+                "the column '{name}' has intervals of months, which Arrow's Parquet reader would drop"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Only DataFusion's format knows how to get the keys. Its scan still gets corrected footers.
+    fn is_encrypted(&self) -> bool {
+        let crypto = &self.options.crypto;
+        crypto.file_decryption.is_some() || crypto.factory_id.is_some()
+    }
+
+    /// The file's own, and the corrected one.
+    async fn footers(&self, files: Files<'_>, file: &ObjectMeta) -> Result<(Footer, Footer)> {
+        let cache = files
+            .session
+            .runtime_env()
+            .cache_manager
+            .get_file_metadata_cache();
+        let footer = DFParquetMetadata::new(files.store.as_ref(), file)
+            .with_metadata_size_hint(self.options.global.metadata_size_hint)
+            .with_file_metadata_cache(Some(cache));
+        let own = footer.fetch_metadata().await?;
+        Ok((own.clone(), corrected(own)?))
+    }
+
+    async fn survey(
+        &self,
+        files: Files<'_>,
+        file: &ObjectMeta,
+    ) -> Result<(Footer, (Dictionaries, Times))> {
+        let (own, footer) = self.footers(files, file).await?;
+        let dictionaries = categories::read(files.store, file, &footer).await?;
+        Ok((
+            footer,
+            (dictionaries, Times::of(files.store, file, &own).await?),
+        ))
+    }
+}
+
+fn corrected(footer: Footer) -> datafusion::parquet::errors::Result<Footer> {
+    schema::with_corrected_types(statistics::trusted(footer)?)
+}
+
+#[async_trait]
+impl Reader for ParquetReader {
+    fn stock(&self) -> Arc<dyn FileFormat> {
+        Arc::new(ParquetFormat::new().with_options(self.options()))
+    }
+
+    async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
+        if self.is_encrypted() {
+            let stock = ParquetFormat::new()
+                .with_options(self.options())
+                .with_skip_metadata(true);
+            return stock
+                .infer_schema(files.session, files.store, files.all)
+                .await;
+        }
+        let read = |file| {
+            self.survey(files, file)
+                .map_err(|error| in_file(file, error))
+                .boxed()
+        };
+        let at_once = files
+            .session
+            .config_options()
+            .execution
+            .meta_fetch_concurrency;
+        let reads = stream::iter(Vec::from_iter(files.all.iter().map(read)));
+        let (footers, (dictionaries, times)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            reads.buffered(at_once.get()).try_collect().await?;
+        let times = times.into_iter().fold(Times::default(), Times::and);
+        if self.options.global.coerce_int96.is_none() {
+            times.int96_unit()?;
+        }
+        self.times.set(times).ok();
+        let schema = schema::of_table(files.all, &footers, &self.options().global)?;
+        Ok(Arc::new(categories::noted(&schema, &dictionaries)?))
+    }
+
+    async fn statistics(&self, files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {
+        let file = &files.all[0];
+        if self.is_encrypted() {
+            let stock = self.stock();
+            let all = stock
+                .infer_stats(files.session, files.store, schema.clone(), file)
+                .await?;
+            return Ok(FileMeta::new(
+                Statistics::new_unknown(&schema).with_num_rows(all.num_rows),
+            ));
+        }
+        let (_, footer) = self
+            .footers(files, file)
+            .await
+            .map_err(|error| in_file(file, error))?;
+        let meta = FileMeta::new(statistics::of_file(&footer, &schema)?);
+        Ok(meta.with_ordering(ordering::of_file(&footer, &schema)))
+    }
+
+    async fn scan(&self, session: &dyn Session, mut config: FileScanConfig) -> Result<Plan> {
+        self.check_intervals(&config)?;
+        drop_orders_that_nulls_break(&mut config);
+        for group in &mut config.file_groups {
+            for index in 0..group.len() {
+                group[index].extensions.insert(Corrected);
+            }
+        }
+        let stock = self.stock().create_physical_plan(session, config).await?;
+        let scan = stock.downcast_ref::<DataSourceExec>();
+        let scan = scan.and_then(|scan| scan.downcast_to_file_source::<ParquetSource>());
+        let scan = scan.and_then(|(config, source)| {
+            let readers =
+                CorrectingReaders::around(source.parquet_file_reader_factory()?, corrected);
+            let source = source.clone().with_parquet_file_reader_factory(readers);
+            Some(FileScanConfigBuilder::from(config.clone()).with_source(Arc::new(source)))
+        });
+        let scan = scan.ok_or_else(|| internal_datafusion_err!("not a scan of Parquet"))?;
+        Ok(DataSourceExec::from_data_source(scan.build()))
+    }
+}
+
+/// DataFusion takes sorted files to follow each other if their bounds do, and bounds leave out nulls.
+fn drop_orders_that_nulls_break(config: &mut FileScanConfig) {
+    let chains = config.file_groups.iter().filter(|group| group.len() > 1);
+    let files = Vec::from_iter(chains.flat_map(|group| group.iter()));
+    let may_have_nulls = |column: usize| {
+        files.iter().any(|file| {
+            let statistics = file.statistics.as_ref();
+            let statistics = statistics.and_then(|all| all.column_statistics.get(column));
+            statistics.is_none_or(|column| column.null_count != Precision::Exact(0))
+        })
+    };
+    config.output_ordering.retain(|order| {
+        let keys = order.iter().map(|key| &key.expr);
+        let mut columns = keys.flat_map(datafusion::physical_expr::utils::collect_columns);
+        !columns.any(|column| may_have_nulls(column.index()))
+    });
+}

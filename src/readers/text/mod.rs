@@ -1,0 +1,9 @@
+//! CSV and JSON: DataFusion's readers, with types that fit every row and not only the first.
+
+mod blocks;
+mod csv;
+mod json;
+mod values;
+
+pub use csv::CsvReader;
+pub use json::JsonReader;
