@@ -1,0 +1,7 @@
+"""The sets that have peers. The others are in benches/sql."""
+
+from . import analytics, files, headline, large, untuned
+
+SETS = {
+    each.name: each for each in (headline.SET, analytics.SET, files.SET, untuned.SET, large.SET)
+}
