@@ -2,7 +2,8 @@
 //! order, and a checksum of its rows) and dropped.
 //!
 //! `cargo bench --bench large -- [NAME...]` runs the cases whose names contain one of the words.
-//! `BENCH_SCALE=0.001` shrinks the rows and the limits. `large.py` times the peers.
+//! `BENCH_SCALE=0.001` shrinks the rows and the limits. The set `large` of `benches/peers` has the
+//! other engines.
 
 mod resident;
 
@@ -28,6 +29,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const RUNS: usize = 2;
 const PARTITIONS: usize = 16;
 const BATCH_ROWS: usize = 8192;
 const GIB: f64 = (1u64 << 30) as f64;
@@ -41,7 +43,6 @@ struct Case {
     device_limit: Option<f64>,
     pool: Option<f64>,
     limit: Option<f64>,
-    runs: usize,
 }
 
 const BILLION: Case = Case {
@@ -51,7 +52,6 @@ const BILLION: Case = Case {
     device_limit: None,
     pool: None,
     limit: None,
-    runs: 2,
 };
 // The cases with a pool come first, while the allocator has kept little from earlier ones.
 const CASES: [Case; 7] = [
@@ -71,7 +71,6 @@ const CASES: [Case; 7] = [
         name: "1B_device_2G_pool_4G",
         device_limit: Some(2.0 * GIB),
         pool: Some(4.0 * GIB),
-        runs: 1,
         ..BILLION
     },
     Case {
@@ -89,7 +88,6 @@ const CASES: [Case; 7] = [
         name: "i32_past_2^32_rows",
         rows: 4.4e9,
         pairs: false,
-        runs: 1,
         ..BILLION
     },
 ];
@@ -247,7 +245,7 @@ async fn run(case: Case, scale: f64) {
     assert_eq!(received, limit.unwrap_or(rows));
     assert!(limit.is_some() || sum == sent.load(Relaxed));
     println!(
-        "{} on {}: {elapsed:.2?}, {:.2} ns a row. Peak MiB: device {}, resident {}. Spilled {} MiB. Upload {} ms, sort {} ms, download {} ms",
+        "{} on a warm {}: {elapsed:.2?}, {:.2} ns a row. Peak MiB: device {}, resident {}. Spilled {} MiB. Upload {} ms, sort {} ms, download {} ms",
         case.name,
         gpu.info().name,
         elapsed.as_secs_f64() * 1e9 / rows as f64,
@@ -271,7 +269,7 @@ async fn main() {
         .into_iter()
         .filter(|case| words.is_empty() || words.iter().any(|word| case.name.contains(word)))
     {
-        for _ in 0..case.runs {
+        for _ in 0..RUNS {
             run(case, scale).await;
         }
     }

@@ -1,68 +1,37 @@
 //! A query and the table that it reads.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
 
 use crate::data::Table;
 use crate::options;
 
+/// A sort of all columns by `k`.
 pub struct Case {
     pub name: String,
     pub table: Table,
-    /// Every column if there are none.
-    pub columns: &'static [&'static str],
-    pub keys: &'static [&'static str],
-    pub shape: Shape,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
-    Sort,
-    Limit(usize),
-    /// `row_number()` over partitions of the first key.
-    Window,
+    pub limit: Option<usize>,
 }
 
 impl Case {
-    /// All columns, by `k`.
-    pub fn by_k(name: impl Into<String>, table: Table, shape: Shape) -> Self {
+    pub fn sort(name: impl Into<String>, table: Table) -> Self {
         Self {
             name: name.into(),
             table,
-            columns: &[],
-            keys: &["k"],
-            shape,
+            limit: None,
+        }
+    }
+
+    pub fn with_limit(self, rows: usize) -> Self {
+        Self {
+            limit: Some(rows),
+            ..self
         }
     }
 
     /// The query, over a table named `t`.
     pub fn sql(&self) -> String {
-        let columns = match self.columns {
-            [] => "*".into(),
-            columns => columns.join(", "),
-        };
-        let keys = self.keys.join(", ");
-        match self.shape {
-            Shape::Sort => format!("SELECT {columns} FROM t ORDER BY {keys}"),
-            Shape::Limit(rows) => format!("SELECT {columns} FROM t ORDER BY {keys} LIMIT {rows}"),
-            Shape::Window => format!(
-                "SELECT {columns}, row_number() OVER (PARTITION BY {} ORDER BY {}) FROM t",
-                self.keys[0],
-                self.keys[1..].join(", ")
-            ),
-        }
-    }
-
-    /// The names of the input columns that the query reads.
-    pub fn columns_read(&self, input: &Schema) -> Vec<String> {
-        match self.columns {
-            [] => input
-                .fields()
-                .iter()
-                .map(|field| field.name().clone())
-                .collect(),
-            columns => columns.iter().map(ToString::to_string).collect(),
-        }
+        let limit = self.limit.map(|rows| format!(" LIMIT {rows}"));
+        format!("SELECT * FROM t ORDER BY k{}", limit.unwrap_or_default())
     }
 }
 

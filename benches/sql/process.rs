@@ -1,6 +1,6 @@
-//! A child process that talks in lines.
+//! A child process that prints lines.
 
-use std::io::{BufRead, BufReader, Lines, Write};
+use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 /// Killed when it drops.
@@ -11,7 +11,7 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
-        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let piped = command.stdout(Stdio::piped());
         let mut child = piped.spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Self { child, lines }
@@ -20,11 +20,6 @@ impl Process {
     /// Its next line, or `None` if it has ended.
     pub fn read(&mut self) -> Option<String> {
         self.lines.next().map(Result::unwrap)
-    }
-
-    pub fn ask(&mut self, line: &str) -> Option<String> {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").ok()?;
-        self.read()
     }
 
     pub fn wait(&mut self) {

@@ -4,7 +4,6 @@ use std::fs;
 use std::time::Duration;
 
 use crate::options;
-use crate::timing::is_level;
 
 /// A column's heading, and what a row has under it.
 pub type Cell = (&'static str, String);
@@ -12,13 +11,15 @@ pub type Cell = (&'static str, String);
 /// Each row is printed and saved as it comes, so a run that is cut short keeps what it has.
 pub struct Sheet {
     set: &'static str,
+    rounds: usize,
     text: String,
 }
 
 impl Sheet {
-    pub fn new(set: &'static str) -> Self {
+    pub fn new(set: &'static str, rounds: usize) -> Self {
         Self {
             set,
+            rounds,
             text: String::new(),
         }
     }
@@ -26,14 +27,14 @@ impl Sheet {
     pub fn row(&mut self, name: &str, cells: impl IntoIterator<Item = Cell>) {
         let (headings, values): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         if self.text.is_empty() {
-            println!("\n{}/\n", self.set);
+            println!("\n{}/, best of {}\n", self.set, self.rounds);
             self.line(&format!("| Case, in ms | {} |", headings.join(" | ")));
             self.line(&format!("|---|{}", "--:|".repeat(headings.len())));
         }
         self.line(&format!("| {name} | {} |", values.join(" | ")));
     }
 
-    pub fn line(&mut self, line: &str) {
+    fn line(&mut self, line: &str) {
         println!("{line}");
         self.text.extend([line, "\n"]);
         fs::write(options::output(&format!("{}.md", self.set)), &self.text).unwrap();
@@ -50,17 +51,19 @@ pub fn ms(time: impl Into<Option<Duration>>) -> String {
 }
 
 /// How many times as fast as `theirs` we are.
-pub fn speedup(theirs: impl Into<Option<Duration>>, ours: impl Into<Option<Duration>>) -> String {
-    let both = theirs.into().zip(ours.into());
-    both.map_or(String::new(), |(theirs, ours)| {
-        format!("{:.2}x", theirs.div_duration_f64(ours))
-    })
+pub fn speedup(theirs: Duration, ours: Duration) -> String {
+    format!("{:.2}x", theirs.div_duration_f64(ours))
 }
 
 /// The columns of work where we must be no slower than DataFusion alone.
 pub fn beside_stock(stock: Duration, ours: Duration, gpu_rows: usize) -> Vec<Cell> {
     let sign = if ours < stock { '-' } else { '+' };
-    let level = if is_level(stock, ours) { "yes" } else { "NO" };
+    let allowance = (stock / 10).max(Duration::from_millis(1));
+    let level = if ours <= stock + allowance {
+        "yes"
+    } else {
+        "NO"
+    };
     vec![
         ("DataFusion", ms(stock)),
         ("Ours", ms(ours)),

@@ -1,7 +1,7 @@
 //! Runs SQL in DataFusion, with or without the extension.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use datafusion::physical_plan::collect;
@@ -16,23 +16,16 @@ use crate::timing::Timed;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-/// What a run tells besides its time.
-pub struct Details {
-    /// From the SQL text to the physical plan.
-    pub planning: Duration,
-    pub report: SortReport,
-}
+pub type Run = Timed<SortReport>;
 
-pub type Run = Timed<Details>;
-
-pub fn open_card() -> Option<Gpu> {
+/// Starts the GPU, and says whether there is one.
+pub fn open_card() -> bool {
     let gpu = RUNTIME.block_on(Gpu::open(&DeviceSelector::Auto));
-    let gpu = gpu
-        .inspect_err(|error| println!("\nOnly the sets that need no GPU will run: {error}"))
-        .ok()?;
-    let (name, speed) = (&gpu.info().name, gpu.link_speed() / 1e9);
-    println!("\nOn {name}, whose link carries {speed:.1} GB/s");
-    Some(gpu)
+    match &gpu {
+        Ok(gpu) => println!("\nFrom here on the GPU is warm: {}", gpu.info().name),
+        Err(error) => println!("\nOnly the sets that need no GPU will run: {error}"),
+    }
+    gpu.is_ok()
 }
 
 /// With the extension in this mode, or DataFusion alone.
@@ -51,18 +44,11 @@ pub async fn execute(ctx: &SessionContext, sql: &str) -> (Run, Vec<RecordBatch>)
     let start = Instant::now();
     let query = ctx.sql(sql).await.unwrap();
     let plan = query.create_physical_plan().await.unwrap();
-    let planning = start.elapsed();
     let answer = collect(plan.clone(), ctx.task_ctx()).await.unwrap();
-    let (time, report) = (start.elapsed(), SortReport::of(plan.as_ref()));
-    (
-        Timed {
-            time,
-            about: Details { planning, report },
-        },
-        answer,
-    )
+    let (time, about) = (start.elapsed(), SortReport::of(plan.as_ref()));
+    (Timed { time, about }, answer)
 }
 
 pub fn compare([stock, ours]: [Run; 2]) -> Vec<Cell> {
-    beside_stock(stock.time, ours.time, ours.about.report.total("gpu_rows"))
+    beside_stock(stock.time, ours.time, ours.about.total("gpu_rows"))
 }

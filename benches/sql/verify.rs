@@ -2,26 +2,20 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
-use arrow::datatypes::{Float64Type, Int32Type, UInt64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use rayon::prelude::*;
 
-use crate::cases::{Case, Shape};
+use crate::cases::Case;
 use crate::data::count_rows;
 
 /// Panics unless `output` is the answer to `case` over `input`.
 pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) {
-    let keys = |batch: &RecordBatch| encode(batch, case.keys);
+    let keys = |batch: &RecordBatch| encode(batch, &["k"]);
     let key_at = |batch: &RecordBatch, row| keys(&batch.slice(row, 1)).row(0).owned();
     let last_key = |batch: &RecordBatch| key_at(batch, batch.num_rows() - 1);
     output.retain(|batch| batch.num_rows() > 0);
-    if case.shape == Shape::Window {
-        // The query has no ORDER BY, and its batches come from several partitions.
-        output.sort_by_cached_key(|batch| key_at(batch, 0));
-        verify_row_numbers(&output);
-    }
     assert!(
         output
             .par_iter()
@@ -30,18 +24,17 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
     );
     let ordered = |pair: &[RecordBatch]| last_key(&pair[0]) <= key_at(&pair[1], 0);
     assert!(
-        case.shape == Shape::Window || output.par_windows(2).all(ordered),
+        output.par_windows(2).all(ordered),
         "batches are out of order"
     );
 
-    let (expected_rows, threshold) = match case.shape {
-        Shape::Limit(limit) => (limit.min(count_rows(input)), output.last().map(last_key)),
-        _ => (count_rows(input), None),
+    let (expected_rows, threshold) = match case.limit {
+        Some(limit) => (limit.min(count_rows(input)), output.last().map(last_key)),
+        None => (count_rows(input), None),
     };
     assert_eq!(count_rows(&output), expected_rows);
 
     // The limited case has no ties, so its rows are those up to its last key.
-    let columns = case.columns_read(&input[0].schema());
     let checksum = |batches: &[RecordBatch]| {
         let sums = batches.par_iter().map(|batch| {
             let bound = threshold
@@ -52,7 +45,7 @@ pub fn verify(case: &Case, input: &[RecordBatch], mut output: Vec<RecordBatch>) 
                     .as_ref()
                     .is_none_or(|(keys, last)| keys.row(row) <= *last)
             };
-            let rows = encode(batch, &columns);
+            let rows = encode(batch, &["k", "v"]);
             let hashes = (0..batch.num_rows())
                 .filter(|&row| kept(row))
                 .map(|row| hash(rows.row(row)));
@@ -83,25 +76,6 @@ pub fn assert_same(ours: &[RecordBatch], theirs: &[RecordBatch], keys: &[&str]) 
         hashes
     };
     assert!(hashes(ours) == hashes(theirs), "the answers differ");
-}
-
-/// Each group's rows must count up from 1 as their keys rise.
-fn verify_row_numbers(output: &[RecordBatch]) {
-    let mut latest = Vec::new();
-    for batch in output {
-        let groups = batch.column(0).as_primitive::<Int32Type>().values();
-        let keys = batch.column(1).as_primitive::<Float64Type>().values();
-        let numbers = batch.column(2).as_primitive::<UInt64Type>().values();
-        for ((&group, &key), &number) in groups.iter().zip(keys).zip(numbers) {
-            latest.resize(latest.len().max(group as usize + 1), (f64::MIN, 0));
-            let (last_key, last_number) =
-                std::mem::replace(&mut latest[group as usize], (key, number));
-            assert!(
-                last_key <= key && last_number + 1 == number,
-                "a row number is wrong"
-            );
-        }
-    }
 }
 
 /// The named columns as bytes that compare in SQL's default order.

@@ -12,16 +12,17 @@ use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::Gpu;
 use tempfile::tempdir;
 
-use crate::cases::{Case, Shape};
-use crate::data::{MILLION, Table::Integers, count_rows};
+use crate::cases::Case;
+use crate::data::{MILLION, Table::Integers};
 use crate::options;
 use crate::process::Process;
 use crate::report::{Sheet, beside_stock, ms};
 use crate::session::RUNTIME;
-use crate::timing::{Timed, race};
+use crate::timing::{Timed, take_turns};
 use crate::trial::Trial;
 
 const SET: &str = "first";
+const ROUNDS: usize = 3;
 /// Tells a new process its mode and its rows.
 const REQUEST: &str = "BENCH_FIRST_QUERY";
 const SIZES: [(&str, usize); 6] = [
@@ -45,15 +46,10 @@ pub fn serve() -> bool {
         "fill" if RUNTIME.block_on(Gpu::open(&DeviceSelector::Auto)).is_err() => return true,
         _ => Some(Mode::Require),
     };
-    let case = Case::by_k(SET, Integers(rows.parse().unwrap()), Shape::Sort);
+    let case = Case::sort(SET, Integers(rows.parse().unwrap()));
     let input = case.table.generate();
-    let (run, answer) = Trial::new(mode, &case, &input).answer();
-    assert_eq!(count_rows(&answer), count_rows(&input));
-    println!(
-        "{} {}",
-        run.time.as_nanos(),
-        run.about.report.total("gpu_rows")
-    );
+    let run = Trial::new(mode, &case, &input).verified(&case, &input);
+    println!("{} {}", run.time.as_nanos(), run.about.total("gpu_rows"));
     true
 }
 
@@ -71,29 +67,36 @@ pub fn run() {
     let filling = start("fill", largest, filled.path());
     let has_card = filling.map(|(_, mut process)| process.wait()).is_some();
 
-    let (mut sheet, mut saw_compile) = (Sheet::new(SET), false);
+    println!("\nEach run is a new process, so the GPU is cold");
+    let (mut sheet, mut saw_compile) = (Sheet::new(SET, ROUNDS), false);
     for (name, rows) in sizes {
-        let run = |side: usize, to_exit: bool| match side {
-            0 => query("stock", rows, filled.path(), to_exit),
-            1 => query("auto", rows, filled.path(), to_exit),
-            _ => query("auto", rows, tempdir().unwrap().path(), to_exit),
-        };
-        // An exit waits for a compile that is under way. Once is enough to see that.
-        let first = [run(0, true), run(1, true), run(2, !saw_compile)];
-        let exits = first.each_ref().map(|(_, exit)| *exit);
-        saw_compile |= exits[2] > Some(Duration::from_secs(1));
-        let [stock, warm, cold] = race(2, first.map(|(run, _)| run), |side| run(side, false).0);
+        let mut exits = [None; 4];
+        let [stock, cold, warm, forced] = take_turns(ROUNDS, |side, round| {
+            let empty = tempdir().unwrap();
+            let (mode, cache) = match side {
+                0 => ("stock", &filled),
+                1 => ("auto", &empty),
+                2 => ("auto", &filled),
+                _ if has_card => ("require", &filled),
+                _ => return Timed::of(|| 0),
+            };
+            // An exit waits for a compile that is under way. Once is enough to see that.
+            let to_exit = round == 0 && !(side == 1 && saw_compile);
+            let (run, exit) = query(mode, rows, cache.path(), to_exit);
+            exits[side] = exits[side].or(exit);
+            run
+        });
+        saw_compile |= exits[1] > Some(Duration::from_secs(1));
 
         let mut row = |label: &str, ours: Timed<usize>, exit: Option<Duration>| {
             let mut cells = beside_stock(stock.time, ours.time, ours.about);
             cells.extend([("DataFusion's exit", ms(exits[0])), ("Our exit", ms(exit))]);
             sheet.row(&format!("{name}, {label}"), cells);
         };
-        row("cache empty", cold, exits[2]);
-        row("cache filled", warm, exits[1]);
+        row("cache empty", cold, exits[1]);
+        row("cache filled", warm, exits[2]);
         if has_card {
-            let (forced, exit) = query("require", rows, filled.path(), true);
-            row("cache filled, `require`", forced, exit);
+            row("cache filled, `require`", forced, exits[3]);
         }
     }
 }

@@ -7,11 +7,12 @@ use datafusion_gpu_sort::Mode;
 use crate::data::PARTITIONS;
 use crate::report::Sheet;
 use crate::session::{RUNTIME, Run, compare, execute, session};
-use crate::timing::race;
+use crate::timing::take_turns;
 use crate::verify::assert_same;
 use crate::{options, tpch};
 
 const SET: &str = "tpch";
+const ROUNDS: usize = 5;
 
 pub fn run() {
     let name = |number| format!("q{number:02}");
@@ -26,13 +27,18 @@ pub fn run() {
             .iter()
             .for_each(|ctx| tpch::register(ctx, table.clone()));
     }
-    let mut sheet = Sheet::new(SET);
+    let mut sheet = Sheet::new(SET, ROUNDS);
     for number in numbers {
         let statements = tpch::statements(number, scale);
-        let [(stock, expected), (ours, rows)] =
-            sides.each_ref().map(|ctx| answer(ctx, &statements));
-        assert_same(&rows, &expected, &keys(&statements));
-        let best = race(3, [stock, ours], |side| answer(&sides[side], &statements).0);
+        let mut first_answers = [Vec::new(), Vec::new()];
+        let best = take_turns(ROUNDS, |side, round| {
+            let (run, rows) = answer(&sides[side], &statements);
+            if round == 0 {
+                first_answers[side] = rows;
+            }
+            run
+        });
+        assert_same(&first_answers[1], &first_answers[0], &keys(&statements));
         sheet.row(&name(number), compare(best));
     }
 }
