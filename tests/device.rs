@@ -65,6 +65,14 @@ fn buffers_order_their_use_across_streams_and_outlive_queued_work() {
 }
 
 #[test]
+fn an_event_outlives_the_stream_that_recorded_it() {
+    let record = || device().stream().unwrap().record().unwrap();
+    let (start, end) = (record(), record());
+    start.synchronize().unwrap();
+    end.elapsed_since(&start).unwrap();
+}
+
+#[test]
 fn a_compile_error_carries_the_compilers_message() {
     let error = device()
         .load(&Program::new("int x = no_such_name;"))

@@ -28,6 +28,8 @@ pub struct Machine {
     pub launches: u64,
     pub failing_call: u64,
     pub failure_is_sticky: bool,
+    /// How many of the next waits for a stream fail.
+    pub failing_waits: u64,
     pub dead_cards: BTreeSet<usize>,
 }
 

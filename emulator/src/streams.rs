@@ -36,7 +36,7 @@ pub enum Work {
 
 /// The point in a stream at which an event was recorded.
 pub struct Mark {
-    stream: Handle,
+    pub stream: Handle,
     pub reached: OnceLock<Instant>,
 }
 
@@ -107,6 +107,10 @@ impl Streams {
 
     pub fn live_events(&self) -> usize {
         self.events.len()
+    }
+
+    pub fn queued_work(&self) -> usize {
+        self.streams.values().map(|stream| stream.queue.len()).sum()
     }
 
     pub fn card_of(&self, stream: Handle) -> Result<usize> {

@@ -170,7 +170,7 @@ impl Stream {
                 buffer.bytes(),
             )
         }?;
-        self.synchronize()?;
+        self.synchronize().inspect_err(|_| drop(self.drain()))?;
         Ok(buffer)
     }
 
@@ -188,7 +188,13 @@ impl Stream {
                 buffer.bytes(),
             )
         }?;
-        self.synchronize()?;
+        if let Err(error) = self.synchronize() {
+            if self.drain().is_err() {
+                // The copy may still be queued, and would write to freed memory.
+                std::mem::forget(items);
+            }
+            return Err(error);
+        }
         Ok(items)
     }
 

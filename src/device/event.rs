@@ -10,6 +10,8 @@ use crate::Result;
 pub struct Event {
     device: Device,
     handle: Handle,
+    /// Kept alive, since HIP reads the recording stream when a thread waits for the event.
+    stream: Option<Stream>,
 }
 
 impl Event {
@@ -18,11 +20,19 @@ impl Event {
         Ok(Self {
             device,
             handle: device.call(|driver| driver.create_event(timed))?,
+            stream: None,
         })
     }
 
     /// Moves the event to the end of the work queued on `stream`.
     pub(super) fn record(&mut self, stream: &Stream) -> Result<()> {
+        self.record_on_owner(stream)?;
+        self.stream = Some(stream.clone());
+        Ok(())
+    }
+
+    /// As `record`, for an event that `stream` owns, and which so must not keep it alive.
+    pub(super) fn record_on_owner(&mut self, stream: &Stream) -> Result<()> {
         self.device.check_owns(stream.device())?;
         // SAFETY: both handles are live and of this card.
         self.device

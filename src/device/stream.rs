@@ -67,7 +67,7 @@ impl Stream {
             return Ok(());
         }
         let mut tail = other.queue.tail.lock();
-        tail.record(other)?;
+        tail.record_on_owner(other)?;
         self.wait(&tail)
     }
 

@@ -40,6 +40,11 @@ extern "C" fn emulator_events() -> u64 {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn emulator_queued_work() -> u64 {
+    machine().streams.queued_work() as u64
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn emulator_calls() -> u64 {
     machine().calls
 }
@@ -69,6 +74,12 @@ extern "C" fn emulator_fail_call(nth: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn emulator_fail_sticky(nth: u64) {
     arm(nth, true);
+}
+
+/// Fails the next waits for a stream. Its work stays queued, even a copy to pageable memory.
+#[unsafe(no_mangle)]
+extern "C" fn emulator_fail_waits(count: u64) {
+    machine().failing_waits = count;
 }
 
 #[unsafe(no_mangle)]

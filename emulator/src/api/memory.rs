@@ -136,7 +136,7 @@ unsafe extern "C" fn hipMemcpyAsync(
             },
         };
         machine.streams.push(stream, work);
-        if target.is_none() {
+        if target.is_none() && machine.failing_waits == 0 {
             machine.streams.finish(stream, &machine.memory);
         }
         Ok(())

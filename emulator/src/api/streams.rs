@@ -27,6 +27,10 @@ extern "C" fn hipStreamDestroy(stream: Handle) -> Status {
 extern "C" fn hipStreamSynchronize(stream: Handle) -> Status {
     call(|machine| {
         machine.alive(machine.streams.card_of(stream)?)?;
+        if machine.failing_waits > 0 {
+            machine.failing_waits -= 1;
+            return Err(Error::Unknown);
+        }
         machine.streams.finish(stream, &machine.memory);
         Ok(())
     })
@@ -78,6 +82,8 @@ extern "C" fn hipEventSynchronize(event: Handle) -> Status {
         let event = machine.streams.event(event)?;
         machine.alive(event.card)?;
         if let Some(mark) = event.mark.clone() {
+            // HIP reads the stream on which the event was recorded.
+            machine.streams.card_of(mark.stream)?;
             machine.streams.run_to(&mark, &machine.memory);
         }
         Ok(())
