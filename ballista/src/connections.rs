@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -23,6 +23,8 @@ type Idle = HashMap<Peer, Vec<(BallistaClient, Instant)>>;
 pub struct Connections {
     idle: Arc<Mutex<Idle>>,
     time_to_live: Duration,
+    /// Started with the first connection, as it needs a runtime.
+    eviction: Once,
 }
 
 impl Connections {
@@ -30,6 +32,7 @@ impl Connections {
         Arc::new(Self {
             idle: Arc::default(),
             time_to_live,
+            eviction: Once::new(),
         })
     }
 }
@@ -49,7 +52,9 @@ impl BallistaClientPool for Connections {
         config: &GrpcClientConfig,
         customize_endpoint: Option<Arc<BallistaConfigGrpcEndpoint>>,
     ) -> Result<PooledClient> {
-        self.evict_idle().await;
+        self.eviction.call_once(|| {
+            tokio::spawn(keep_evicting(Arc::downgrade(&self.idle), self.time_to_live));
+        });
         let peer = (host.to_owned(), port, config.clone());
         let unused = self.idle.lock().get_mut(&peer).and_then(Vec::pop);
         let client = match unused {
@@ -78,9 +83,53 @@ impl BallistaClientPool for Connections {
     }
 
     async fn evict_idle(&self) {
-        self.idle.lock().retain(|_, clients| {
-            clients.retain(|(_, used)| used.elapsed() < self.time_to_live);
-            !clients.is_empty()
-        });
+        evict(&mut self.idle.lock(), self.time_to_live);
+    }
+}
+
+/// Closes each connection as it expires, for as long as the pool lives.
+async fn keep_evicting(idle: Weak<Mutex<Idle>>, time_to_live: Duration) {
+    while let Some(pause) = idle
+        .upgrade()
+        .map(|idle| evict(&mut idle.lock(), time_to_live))
+    {
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// Closes the connections that have expired, and returns the time until the next one can.
+fn evict(idle: &mut Idle, time_to_live: Duration) -> Duration {
+    idle.retain(|_, clients| {
+        clients.retain(|(_, used)| used.elapsed() < time_to_live);
+        !clients.is_empty()
+    });
+    let longest = idle
+        .values()
+        .flatten()
+        .map(|(_, used)| used.elapsed())
+        .max();
+    time_to_live.saturating_sub(longest.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_idle_connection_closes_with_no_further_call() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let connections = Connections::new(Duration::from_millis(20));
+        let config = GrpcClientConfig::default();
+        let client = connections.acquire("127.0.0.1", port, &config, None);
+        let (client, accepted) = tokio::join!(client, listener.accept());
+        drop(client.unwrap());
+        let (mut peer, mut received) = (accepted.unwrap().0, vec![]);
+        let closed = timeout(Duration::from_secs(15), peer.read_to_end(&mut received));
+        assert!(closed.await.is_ok(), "the connection is still open");
     }
 }
