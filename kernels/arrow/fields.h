@@ -3,7 +3,7 @@
 #include "arrow/table.h"
 
 // `Field` and `FieldKind` in src/keys/field.rs describe these.
-enum FieldKind : u32 { UNSIGNED, SIGNED, FLOATING, BOOLEAN, PRESENCE, TEXT, LENGTH, SHARED_PREFIX };
+enum FieldKind : u32 { UNSIGNED, SIGNED, FLOATING, BOOLEAN, PRESENCE, TEXT, LENGTH, SHARED_PREFIX, NUMERIC };
 
 struct Field {
     u32 column;
@@ -33,14 +33,22 @@ DEVICE u32 shared_prefix(Text a, Text b, u32 known) {
     return shorter;
 }
 
+// The bits of a float of `size` bytes, with one zero, and one NaN that follows infinity.
+DEVICE u64 canonical_float(u64 bits, u64 sign, u32 size) {
+    u64 infinity = size == 8 ? 0x7ff0000000000000 : size == 4 ? 0x7f800000 : 0x7c00;
+    u64 magnitude = bits & (sign - 1);
+    return magnitude > infinity ? infinity + 1 : magnitude ? bits : 0;
+}
+
 DEVICE u64 read_number(const Field& field, const Cell& cell) {
     u64 sign = u64(1) << (8 * field.size - 1);
     // The upper half of a narrowed 128-bit value is only its sign.
     u64 bits = cell.narrow_width ? u64(cell.widened() >> (field.offset ? 63 : 0)) & (sign | (sign - 1))
                                  : load_unsigned(cell.fixed(field.stride) + field.offset, field.size);
     if (field.kind == UNSIGNED) return bits;
+    if (field.kind == NUMERIC) bits = canonical_float(bits, sign, field.size);
     // IEEE total order: the larger a negative float's magnitude, the earlier it comes.
-    return field.kind == FLOATING && (bits & sign) ? bits ^ (sign | (sign - 1)) : bits ^ sign;
+    return field.kind != SIGNED && (bits & sign) ? bits ^ (sign | (sign - 1)) : bits ^ sign;
 }
 
 // The field of a valid cell, in ascending order.

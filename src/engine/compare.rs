@@ -10,19 +10,27 @@ use arrow::compute::kernels::cmp;
 
 use super::SortKey;
 use crate::Result;
-use crate::keys::Storage;
+use crate::keys::{FloatOrder, Storage};
 
 /// One row that others are compared with.
 #[derive(Clone)]
-pub(super) struct Bound(RecordBatch);
+pub(super) struct Bound {
+    row: RecordBatch,
+    floats: FloatOrder,
+}
 
 impl Bound {
-    pub fn last_of(batch: &RecordBatch) -> Self {
-        Self(batch.slice(batch.num_rows() - 1, 1))
+    pub fn last_of(batch: &RecordBatch, floats: FloatOrder) -> Self {
+        let row = batch.slice(batch.num_rows() - 1, 1);
+        Self { row, floats }
     }
 
-    pub fn key(&self, key: SortKey) -> &ArrayRef {
-        self.0.column(key.column)
+    pub fn key(&self, key: SortKey) -> ArrayRef {
+        self.key_of(&self.row, key)
+    }
+
+    fn key_of(&self, batch: &RecordBatch, key: SortKey) -> ArrayRef {
+        self.floats.comparable(batch.column(key.column))
     }
 
     /// How each row of `batch` compares with this one.
@@ -31,13 +39,8 @@ impl Bound {
         keys: &[SortKey],
         batch: &RecordBatch,
     ) -> Result<impl Fn(usize) -> Ordering + use<>> {
-        let of_key = |key: &SortKey| {
-            make_comparator(
-                batch.column(key.column),
-                self.0.column(key.column),
-                key.options,
-            )
-        };
+        let of_key =
+            |&key: &SortKey| make_comparator(&self.key_of(batch, key), &self.key(key), key.options);
         let comparators: Vec<DynComparator> = keys.iter().map(of_key).collect::<Result<_, _>>()?;
         Ok(move |row| {
             comparators
@@ -49,7 +52,7 @@ impl Bound {
     }
 
     pub fn compare(&self, keys: &[SortKey], other: &Self) -> Result<Ordering> {
-        Ok(other.comparator(keys, &self.0)?(0))
+        Ok(other.comparator(keys, &self.row)?(0))
     }
 
     /// How many rows of a sorted batch come before this one, or also tie with it.
@@ -96,7 +99,7 @@ impl Bound {
         batch: &RecordBatch,
         with_ties: bool,
     ) -> Result<Option<BooleanBuffer>> {
-        let (column, bound) = (batch.column(key.column), self.key(key));
+        let (column, bound) = (self.key_of(batch, key), self.key(key));
         if Storage::of(column.data_type()).is_none() || bound.is_null(0) {
             return Ok(None);
         }
@@ -107,7 +110,7 @@ impl Bound {
             (true, true) => cmp::gt_eq,
         };
         Ok(Some(
-            match is_before(column, &Scalar::new(bound))?.into_parts() {
+            match is_before(&column, &Scalar::new(bound))?.into_parts() {
                 (values, None) => values,
                 (values, Some(nulls)) if key.options.nulls_first => &values | &!nulls.inner(),
                 (values, Some(nulls)) => &values & nulls.inner(),

@@ -12,10 +12,12 @@ use super::layout::Layout;
 use super::{Gpu, Host, SortMetrics, SortSpec};
 use crate::Result;
 use crate::device::Stream;
+use crate::keys::FloatOrder;
 
 pub(super) struct SortContext {
     pub gpu: Gpu,
     pub spec: SortSpec,
+    pub floats: FloatOrder,
     pub layout: Layout,
     pub host: Arc<dyn Host>,
     pub metrics: Arc<SortMetrics>,
@@ -25,13 +27,14 @@ pub(super) struct SortContext {
 }
 
 impl SortContext {
-    pub fn new(gpu: &Gpu, spec: SortSpec, host: Arc<dyn Host>) -> Result<Self> {
+    pub fn new(gpu: &Gpu, spec: SortSpec, floats: FloatOrder, host: Arc<dyn Host>) -> Result<Self> {
         spec.check()?;
         Ok(Self {
             gpu: gpu.clone(),
-            layout: Layout::new(&spec)?,
+            layout: Layout::new(&spec, floats)?,
             metrics: Arc::new(SortMetrics::new(spec.device_memory_limit)),
             spec,
+            floats,
             host,
             share: Share::new(),
             was_refused: AtomicBool::new(false),
@@ -47,6 +50,13 @@ impl SortContext {
     /// Whether the host has refused memory. From then on rows go to the device or the disk.
     pub fn is_short_of_memory(&self) -> bool {
         self.was_refused.load(Relaxed)
+    }
+
+    /// Has the effect of a refusal.
+    pub fn note_shortage(&self) {
+        if !self.was_refused.swap(true, Relaxed) {
+            self.drop_backups();
+        }
     }
 
     /// Holds batches of `bytes` bytes, under a reservation if the host grants one.

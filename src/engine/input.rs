@@ -8,7 +8,6 @@ use arrow::compute::filter_record_batch;
 use parking_lot::Mutex;
 
 use super::download::compact_views;
-use super::gpu::yield_now;
 use super::runs::{Position, Sizes};
 use super::split::slices;
 use super::{Sorter, used_bytes};
@@ -90,7 +89,13 @@ impl SortInput {
         };
         let sizes = self.sorter.sizes();
         if batch.num_rows() > 0 {
-            self.pending.lock().add(batch, sizes);
+            // Under the lock, so that `Sorter::finish` either sees these rows or is seen.
+            let mut pending = self.pending.lock();
+            if self.sorter.is_finished() {
+                let fault = "rows were pushed to a sort that has finished";
+                return Err(Error::InvalidArgument(fault.into()));
+            }
+            pending.add(batch, sizes);
         }
         pruned?;
         self.submit_down_to(sizes.chunk_bytes()).await
@@ -102,12 +107,9 @@ impl SortInput {
     }
 
     async fn submit_down_to(&self, bytes: usize) -> Result<()> {
-        while self.pending.lock().bytes > bytes {
-            self.sorter.submit(self.position, &self.pending).await?;
-            // Tokio runs the input that was waiting for the runs on this thread, and only once we yield.
-            yield_now().await;
-        }
-        Ok(())
+        self.sorter
+            .submit_down_to(bytes, self.position, &self.pending)
+            .await
     }
 
     /// Drops the rows that a limit rules out.

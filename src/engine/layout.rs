@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 
 use super::SortSpec;
 use crate::Result;
-use crate::keys::{FlatColumn, Flattening, Key, Storage};
+use crate::keys::{FlatColumn, Flattening, FloatOrder, Key, Storage};
 
 /// A column on the device: a flat column of the input, or a key that was made flat.
 pub(super) struct DeviceColumn {
@@ -34,7 +34,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(spec: &SortSpec) -> Result<Self> {
+    pub fn new(spec: &SortSpec, floats: FloatOrder) -> Result<Self> {
         let mut layout = Self {
             columns: Vec::new(),
             places: Vec::new(),
@@ -69,6 +69,10 @@ impl Layout {
                 column,
                 data_type,
                 options,
+                floats: match layout.places[key.column] {
+                    Some(_) => floats,
+                    None => FloatOrder::Total,
+                },
             });
         }
         Ok(layout)

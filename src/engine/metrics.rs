@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::device::MemoryMeter;
+use crate::device::{Device, MemoryMeter};
 
 /// The running totals of one sort.
 #[derive(Debug)]
 pub struct SortMetrics {
     totals: Mutex<MetricsSnapshot>,
+    devices: Mutex<Vec<Device>>,
     pub(super) meter: Arc<MemoryMeter>,
 }
 
@@ -38,6 +39,7 @@ impl SortMetrics {
     pub(super) fn new(device_memory_limit: Option<usize>) -> Self {
         Self {
             totals: Mutex::default(),
+            devices: Mutex::default(),
             meter: Arc::new(MemoryMeter::new(device_memory_limit)),
         }
     }
@@ -47,6 +49,18 @@ impl SortMetrics {
         MetricsSnapshot {
             peak_device_bytes: self.meter.peak(),
             ..*self.totals.lock()
+        }
+    }
+
+    /// The cards that have sorted rows, or the one that was chosen for an empty input.
+    pub fn devices(&self) -> Vec<Device> {
+        self.devices.lock().clone()
+    }
+
+    pub(super) fn note_device(&self, device: Device) {
+        let mut devices = self.devices.lock();
+        if !devices.contains(&device) {
+            devices.push(device);
         }
     }
 

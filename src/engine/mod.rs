@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod categories;
 mod compare;
 mod context;
 mod directory;
@@ -38,7 +39,9 @@ mod split;
 mod upload;
 
 #[cfg(feature = "datafusion")]
-pub(crate) use download::HostTable;
+pub(crate) use categories::{Categories, share_dictionaries};
+#[cfg(feature = "datafusion")]
+pub(crate) use download::{HostTable, gather};
 pub use gpu::{Gpu, GpuState};
 pub use host::{Host, HostResult, SpillFile, SpillWriter, UnlimitedHost};
 pub use input::SortInput;

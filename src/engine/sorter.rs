@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
@@ -12,10 +12,12 @@ use parking_lot::{Mutex, RwLock};
 use super::compare::Bound;
 use super::context::SortContext;
 use super::download::Shape;
+use super::gpu::yield_now;
 use super::input::Pending;
 use super::runs::{Position, RunSet, Sizes, Sorted};
 use super::{BatchStream, Gpu, Host, SortInput, SortMetrics, SortSpec};
 use crate::Result;
+use crate::keys::FloatOrder;
 
 /// A sort on the GPU. Clones are the same sort. Dropping them all, and the output, cancels it.
 #[derive(Clone)]
@@ -28,12 +30,22 @@ struct Shared {
     // What inputs read for every batch, kept outside the lock on the runs.
     threshold: RwLock<Option<Bound>>,
     capacity: AtomicUsize,
+    is_finished: AtomicBool,
 }
 
 impl Sorter {
     /// Starts a sort whose host memory and spill files come from `host`.
     pub fn new(gpu: &Gpu, spec: SortSpec, host: Arc<dyn Host>) -> Result<Self> {
-        let context = Arc::new(SortContext::new(gpu, spec, host)?);
+        Self::with_float_order(gpu, spec, FloatOrder::Total, host)
+    }
+
+    pub(crate) fn with_float_order(
+        gpu: &Gpu,
+        spec: SortSpec,
+        floats: FloatOrder,
+        host: Arc<dyn Host>,
+    ) -> Result<Self> {
+        let context = Arc::new(SortContext::new(gpu, spec, floats, host)?);
         let runs = RunSet::new(&context)?;
         let capacity = runs.sizes().capacity.into();
         Ok(Self(Arc::new(Shared {
@@ -42,6 +54,7 @@ impl Sorter {
             pending: Mutex::default(),
             threshold: RwLock::default(),
             capacity,
+            is_finished: AtomicBool::new(false),
         })))
     }
 
@@ -56,8 +69,20 @@ impl Sorter {
         }
     }
 
-    /// Sorts the rows of all finished inputs. It succeeds only when the first batch is ready.
+    /// Moves the rows that it holds to the device or the disk, as if the host had refused memory.
+    pub async fn release_host_memory(&self) -> Result<()> {
+        self.context().note_shortage();
+        self.0.runs.lock().await.release_host_memory().await
+    }
+
+    /// Sorts all rows that were pushed, and refuses later ones. It succeeds only when the first
+    /// batch is ready.
     pub async fn finish(&self) -> Result<SortedStream> {
+        self.0.is_finished.store(true, Relaxed);
+        let inputs = self.0.pending.lock().clone();
+        for (pending, position) in inputs.iter().zip(1..) {
+            self.submit_down_to(0, position, pending).await?;
+        }
         let mut runs = self.0.runs.lock().await;
         let Sorted { mut batches, shape } = runs.finish().await?;
         let first = batches.try_next().await?;
@@ -116,10 +141,32 @@ impl Sorter {
         }
     }
 
-    /// Moves one chunk from `pending` into the open run.
-    pub(super) async fn submit(&self, position: Position, pending: &Mutex<Pending>) -> Result<()> {
+    pub(super) fn is_finished(&self) -> bool {
+        self.0.is_finished.load(Relaxed)
+    }
+
+    /// Moves chunks from `pending` into the runs while it has more than `bytes`.
+    pub(super) async fn submit_down_to(
+        &self,
+        bytes: usize,
+        position: Position,
+        pending: &Mutex<Pending>,
+    ) -> Result<()> {
+        while pending.lock().bytes > bytes {
+            self.submit(position, pending).await?;
+            // Tokio runs the input that was waiting for the runs on this thread, and only once we yield.
+            yield_now().await;
+        }
+        Ok(())
+    }
+
+    async fn submit(&self, position: Position, pending: &Mutex<Pending>) -> Result<()> {
         let mut runs = self.0.runs.lock().await;
         let (slices, rows, bytes) = pending.lock().next_chunk(self.sizes());
+        if slices == 0 {
+            // `finish` took them while this input waited for the runs.
+            return Ok(());
+        }
         runs.make_room(rows, bytes).await?;
         let mut pending = pending.lock();
         pending.bytes -= bytes;

@@ -3,6 +3,8 @@
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, IntervalUnit};
 
+use super::FloatOrder;
+
 /// How a field is read. `kernels/arrow/fields.h` has the same list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum FieldKind {
@@ -17,6 +19,8 @@ pub(super) enum FieldKind {
     Length,
     /// How many leading bytes a text shares with that of row `offset`. It is only measured.
     SharedPrefix,
+    /// A float in [`FloatOrder::Numeric`].
+    Numeric,
 }
 
 /// Up to 64 bits of a key, as the kernels take it.
@@ -41,6 +45,7 @@ pub(crate) struct Key {
     pub column: usize,
     pub data_type: DataType,
     pub options: SortOptions,
+    pub floats: FloatOrder,
 }
 
 impl Key {
@@ -66,7 +71,7 @@ impl Key {
 
     /// The fields that compare two rows whose texts are known to share `prefix` bytes.
     pub fn fields(&self, prefix: u32) -> Vec<Field> {
-        use FieldKind::{Boolean, Floating, Signed, Text, Unsigned};
+        use FieldKind::{Boolean, Floating, Numeric, Signed, Text, Unsigned};
         let width = self.data_type.primitive_width().unwrap_or(0) as u32;
         let parts = match &self.data_type {
             _ if self.is_text() => vec![(Text, prefix, 0)],
@@ -82,7 +87,10 @@ impl Key {
                 (Unsigned, 8, 8),
                 (Unsigned, 0, 8),
             ],
-            other if other.is_floating() => vec![(Floating, 0, width)],
+            other if other.is_floating() => match self.floats {
+                FloatOrder::Total => vec![(Floating, 0, width)],
+                FloatOrder::Numeric => vec![(Numeric, 0, width)],
+            },
             other if other.is_unsigned_integer() => vec![(Unsigned, 0, width)],
             _ => vec![(Signed, 0, width)],
         };

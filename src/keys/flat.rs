@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, take};
-use arrow::datatypes::{DataType, FieldRef, Int16Type, Int32Type, Int64Type, RunEndIndexType};
+use arrow::datatypes::{DataType, Int16Type, Int32Type, Int64Type, RunEndIndexType};
 use arrow::row::{RowConverter, SortField};
 
+use super::holds_type;
 use crate::{Error, Result};
 
 /// How a flat column lies on the device.
@@ -127,29 +128,6 @@ impl Flattening {
             }
         }
         Ok(column)
-    }
-}
-
-/// Whether a type, or one at any depth inside it, is `wanted`.
-pub(crate) fn holds_type(data_type: &DataType, wanted: fn(&DataType) -> bool) -> bool {
-    use DataType::{
-        Dictionary, FixedSizeList, LargeList, LargeListView, List, ListView, Map, RunEndEncoded,
-        Struct, Union,
-    };
-    let holds = |field: &FieldRef| holds_type(field.data_type(), wanted);
-    match data_type {
-        _ if wanted(data_type) => true,
-        Dictionary(_, values) => holds_type(values, wanted),
-        Struct(fields) => fields.iter().any(holds),
-        Union(fields, _) => fields.iter().any(|(_, field)| holds(field)),
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _)
-        | Map(item, _)
-        | RunEndEncoded(_, item) => holds(item),
-        _ => false,
     }
 }
 

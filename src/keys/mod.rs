@@ -2,16 +2,22 @@
 //!
 //! 1. [`Flattening`] gives each key a flat column: numbers, booleans or bytes.
 //! 2. [`Key`] splits that column into [`Field`]s of at most 64 bits, most significant first. A
-//!    field reads as an unsigned number: signed values have the sign flipped, floats are in IEEE
-//!    total order, and bytes are big-endian, padded with zeros and followed by their length.
+//!    field reads as an unsigned number: signed values have the sign flipped, floats are in a
+//!    [`FloatOrder`], and bytes are big-endian, padded with zeros and followed by their length.
 //! 3. The device measures each field. [`Packing`] then codes a field as its distance from the first
 //!    value in the key's direction, with one more code before or after for null, and joins the
 //!    codes into words. A bit that no row uses is never sorted.
 
 mod field;
 mod flat;
+mod floats;
 mod packing;
+mod tree;
 
 pub(crate) use field::{Field, Key};
-pub(crate) use flat::{FlatColumn, Flattening, Storage, holds_type};
+pub(crate) use flat::{FlatColumn, Flattening, Storage};
+pub(crate) use floats::FloatOrder;
 pub(crate) use packing::{Extent, MeasuredKey, Packing, Word};
+#[cfg(feature = "datafusion")]
+pub(crate) use tree::holds_ordered_dictionary;
+pub(crate) use tree::{holds_type, rewrite};

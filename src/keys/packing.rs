@@ -193,6 +193,7 @@ mod tests {
                     column: 0,
                     data_type: data_type.clone(),
                     options: SortOptions::default(),
+                    floats: crate::keys::FloatOrder::Total,
                 };
                 let extents: Vec<_> = ranges
                     .iter()

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, LargeBinaryArray, RecordBatch, new_empty_array};
-use arrow::compute::{SortOptions, take};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, SchemaRef, UInt64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::get_available_parallelism;
@@ -23,12 +23,14 @@ use datafusion::prelude::SessionConfig;
 use futures::{TryStreamExt, stream};
 
 use super::data::{Numbered, in_parallel, indexed_schema};
+use super::keys::{FLOAT_ORDER, KeyedTable, decoded};
 use super::{Output, Table, TableSort};
 use crate::engine::{HostTable, SortKey};
 
 const SLICE_ROWS: usize = 8192;
 
-pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Result<Table> {
+pub(super) async fn sort(sort: &TableSort, keyed: &KeyedTable, output: Output) -> Result<Table> {
+    let table = &keyed.rows;
     if matches!(output, Output::Rows) && u32::try_from(table.num_rows()).is_err() {
         return Err(exec_datafusion_err!(
             "the CPU sorts fewer than 2^32 rows of a table"
@@ -36,7 +38,7 @@ pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Res
     }
     let indices = match sort.limit {
         Some(0) => vec![],
-        _ => sorted_indices(sort, table, batch_rows(sort, table, output)).await?,
+        _ => sorted_indices(sort, keyed, batch_rows(sort, table, output)).await?,
     };
     match output {
         Output::Indices => Ok(Table::new(indexed_schema([]), indices)),
@@ -59,10 +61,11 @@ fn batch_rows(sort: &TableSort, table: &Table, output: Output) -> usize {
 
 async fn sorted_indices(
     sort: &TableSort,
-    table: &Table,
+    keyed: &KeyedTable,
     batch_rows: usize,
 ) -> Result<Vec<RecordBatch>> {
-    let keys = sort.keys.iter().map(|key| Key::new(*key, table));
+    let table = &keyed.with_keys;
+    let keys = keyed.keys.iter().map(|key| Key::new(*key, table));
     let keys: Arc<[Key]> = keys.collect::<Result<_>>()?;
     let schema = indexed_schema(keys.iter().map(|key| key.data_type.clone()));
     let by = |at, options| {
@@ -175,16 +178,10 @@ impl Key {
         let Some(encoder) = &self.encoder else {
             return Ok(values);
         };
-        let encoded = encoder.convert_columns(&[decoded(&values)?])?;
+        // The encoder would go through all of a dictionary's values for each slice.
+        let values = decoded(&FLOAT_ORDER.comparable(&values))?;
+        let encoded = encoder.convert_columns(&[values])?;
         Ok(Arc::new(LargeBinaryArray::from_iter_values(&encoded)))
-    }
-}
-
-/// The value of each row of a dictionary, all of which the encoder would go through for each slice.
-fn decoded(array: &ArrayRef) -> Result<ArrayRef> {
-    match array.as_any_dictionary_opt() {
-        Some(dictionary) => Ok(take(dictionary.values(), dictionary.keys(), None)?),
-        None => Ok(array.clone()),
     }
 }
 

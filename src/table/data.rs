@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{Result, plan_err};
@@ -11,7 +12,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 use crate::Error;
-use crate::engine::{HostTable, array_bytes, slices, used_bytes};
+use crate::engine::{array_bytes, gather, slices, used_bytes};
 
 /// Batches of one schema. A clone shares their buffers.
 #[derive(Clone, Debug)]
@@ -90,18 +91,23 @@ pub fn unshared(slice: &RecordBatch) -> Result<RecordBatch> {
     if slice.num_rows() == 0 {
         return Ok(RecordBatch::new_empty(slice.schema()));
     }
-    let source = HostTable::of(std::slice::from_ref(slice));
-    let rows: Vec<_> = (0..slice.num_rows() as u32).collect();
-    let columns = slice.columns().iter().enumerate().map(|(column, values)| {
-        match values.get_buffer_memory_size() > 2 * array_bytes(values) {
-            true => source.gather(column, &rows),
-            false => Ok(values.clone()),
-        }
-    });
+    let columns = (0..slice.num_columns()).map(|column| unshared_column(slice, column));
     let columns = columns.collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    let options = RecordBatchOptions::new().with_row_count(Some(slice.num_rows()));
     let copy = RecordBatch::try_new_with_options(slice.schema(), columns, &options);
     Ok(copy?)
+}
+
+/// One column of [`unshared`], for a slice that has rows.
+pub(super) fn unshared_column(slice: &RecordBatch, column: usize) -> Result<ArrayRef, ArrowError> {
+    let values = slice.column(column);
+    match values.get_buffer_memory_size() > 2 * array_bytes(values) {
+        true => gather(
+            &[values],
+            &Vec::from_iter((0..values.len()).map(|row| (0, row))),
+        ),
+        false => Ok(values.clone()),
+    }
 }
 
 /// Consecutive rows of a table.

@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::data::{in_parallel, indexed_schema};
+use super::keys::{FLOAT_ORDER, KeyedTable};
 use super::{Output, Table, TableSort};
 use crate::Result;
 use crate::engine::{Gpu, SortKey, SortSpec, Sorter, UnlimitedHost};
@@ -16,11 +17,11 @@ const SLICE_ROWS: usize = 1 << 16;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Result<Table> {
+pub(super) async fn sort(sort: &TableSort, table: &KeyedTable, output: Output) -> Result<Table> {
     let gpu = Gpu::open(&sort.options.device).await?;
     let (mut spec, mut batches) = match output {
-        Output::Rows => whole_rows(sort, table),
-        Output::Indices => indices_and_keys(sort, table),
+        Output::Rows => whole_rows(table),
+        Output::Indices => indices_and_keys(&table.with_keys, &table.keys),
     };
     spec.limit = sort.limit;
     // A consumer pays for each batch on a single thread.
@@ -28,7 +29,7 @@ pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Res
     spec.device_memory_limit = sort.options.device_memory_limit;
     let schema = spec.output_schema();
 
-    let sorter = Sorter::new(&gpu, spec, Arc::new(UnlimitedHost))?;
+    let sorter = Sorter::with_float_order(&gpu, spec, FLOAT_ORDER, Arc::new(UnlimitedHost))?;
     let mut input = sorter.input();
     while let Some(batch) = batches.try_next().await? {
         input.push(batch).await?;
@@ -38,18 +39,19 @@ pub(super) async fn sort(sort: &TableSort, table: &Table, output: Output) -> Res
     Ok(Table::new(schema, sorted))
 }
 
-fn whole_rows(sort: &TableSort, table: &Table) -> (SortSpec, Batches) {
+fn whole_rows(table: &KeyedTable) -> (SortSpec, Batches) {
     // In slices, since a limit prunes only those that follow its first threshold.
-    let slices: Vec<_> = table.slices(SLICE_ROWS).map(Ok).collect();
-    let spec = SortSpec::new(table.schema().clone(), sort.keys.clone());
+    let slices: Vec<_> = table.with_keys.slices(SLICE_ROWS).map(Ok).collect();
+    let mut spec = SortSpec::new(table.with_keys.schema().clone(), table.keys.clone());
+    spec.output_columns = table.rows.schema().fields().len();
     (spec, stream::iter(slices).boxed())
 }
 
-fn indices_and_keys(sort: &TableSort, table: &Table) -> (SortSpec, Batches) {
-    let columns = sort.key_columns();
+fn indices_and_keys(table: &Table, keys: &[SortKey]) -> (SortSpec, Batches) {
+    let columns = Vec::from_iter(keys.iter().map(|key| key.column));
     let type_of = |&column: &usize| table.schema().field(column).data_type().clone();
     let schema = indexed_schema(columns.iter().map(type_of));
-    let keys = sort.keys.iter().zip(1..);
+    let keys = keys.iter().zip(1..);
     let keys = keys.map(|(key, column)| SortKey { column, ..*key });
     let mut spec = SortSpec::new(schema.clone(), keys.collect());
     spec.output_columns = 1;

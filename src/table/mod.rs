@@ -1,5 +1,8 @@
 //! Sorts Arrow batches that are in memory, with no SQL. Rows that tie keep their order.
 //!
+//! The order is that of data frame libraries. At any depth of a key, a dictionary whose field is
+//! ordered goes by its categories, the zeros tie, and all NaNs tie after every number.
+//!
 //! The sort goes to the GPU or stays on the CPU as a query's would. It needs a Tokio runtime, and
 //! dropping its future cancels it.
 //!
@@ -23,10 +26,12 @@
 mod cpu;
 mod data;
 mod gpu;
+mod keys;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 
 pub use self::data::{Table, unshared};
+use self::keys::KeyedTable;
 use crate::engine::{Gpu, SortKey, SortSpec};
 use crate::plan::{Choice, Side, small_limit, weigh};
 use crate::{Error, GpuSortOptions, Mode};
@@ -81,9 +86,10 @@ impl TableSort {
 
     async fn run(&self, table: &Table, output: Output) -> Result<Sorted> {
         self.check(table)?;
+        let keyed = KeyedTable::new(table, &self.keys).await?;
         let reason = match self.side(table, output).await {
             Side::Cpu(reason) => reason,
-            Side::Gpu => match self.on_gpu(table, output).await {
+            Side::Gpu => match self.on_gpu(&keyed, output).await {
                 Ok(table) => {
                     return Ok(Sorted {
                         table,
@@ -100,7 +106,7 @@ impl TableSort {
             },
         };
         Ok(Sorted {
-            table: cpu::sort(self, table, output).await?,
+            table: cpu::sort(self, &keyed, output).await?,
             fallback_reason: Some(reason),
         })
     }
@@ -140,18 +146,14 @@ impl TableSort {
         by_size
     }
 
-    async fn on_gpu(&self, table: &Table, output: Output) -> crate::Result<Table> {
-        for key in &self.keys {
-            let name = table.schema().field(key.column).name();
-            SortSpec::new(table.schema().clone(), vec![*key])
+    async fn on_gpu(&self, table: &KeyedTable, output: Output) -> crate::Result<Table> {
+        let schema = table.with_keys.schema();
+        for key in &table.keys {
+            let name = schema.field(key.column).name();
+            SortSpec::new(schema.clone(), vec![*key])
                 .check()
                 .map_err(|error| Error::Unsupported(format!("column '{name}': {error}")))?;
         }
         gpu::sort(self, table, output).await
-    }
-
-    /// The keys' columns, in the order of the keys.
-    fn key_columns(&self) -> Vec<usize> {
-        self.keys.iter().map(|key| key.column).collect()
     }
 }

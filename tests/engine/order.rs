@@ -9,10 +9,11 @@ use arrow::array::{
 use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::DataType;
 use datafusion_gpu_sort::Error;
+use futures::TryStreamExt;
 use futures::executor::block_on;
 use rand::prelude::*;
 
-use crate::harness::{by_first, by_leading, check, integers, numbered, sorter};
+use crate::harness::{assert_sorted, by_first, by_leading, check, integers, numbered, sorter};
 use crate::host::TestHost;
 
 fn pick<T: Clone>(rng: &mut StdRng, rows: usize, values: &[T]) -> Vec<Option<T>> {
@@ -150,4 +151,19 @@ fn a_batch_of_other_types_is_refused() {
             .push(other),
     );
     assert!(matches!(pushed, Err(Error::InvalidArgument(_))));
+}
+
+#[test]
+fn rows_of_an_unfinished_input_are_sorted_and_later_ones_are_refused() {
+    let table = numbered(vec![integers(1000, 50, 1)]);
+    let spec = by_first(&table);
+    let sorter = sorter(&spec, &TestHost::unlimited());
+    block_on(async {
+        let mut input = sorter.input();
+        input.push(table.clone()).await.unwrap();
+        let sorted: Vec<_> = sorter.finish().await.unwrap().try_collect().await.unwrap();
+        assert_sorted(&table, &spec, &sorted);
+        let error = input.push(table.clone()).await.unwrap_err();
+        assert!(error.to_string().contains("has finished"), "{error}");
+    });
 }

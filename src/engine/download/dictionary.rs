@@ -1,6 +1,8 @@
 //! Gathers dictionaries. Arrow's `interleave` takes quadratic time on many of them, repeats their
 //! values, and can panic when the keys overflow.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, downcast_dictionary_array, make_array};
 use arrow::compute::{CastOptions, cast_with_options, interleave, take};
 use arrow::datatypes::DataType;
@@ -12,7 +14,6 @@ use super::host_gather::{FastMap, Picks, gather};
 pub(super) fn gather_dictionary(
     sources: &[&dyn Array],
     picks: Picks<'_>,
-    key_type: &DataType,
 ) -> Result<ArrayRef, ArrowError> {
     let values: Vec<_> = sources
         .iter()
@@ -31,29 +32,34 @@ pub(super) fn gather_dictionary(
         (interleave(&keys, picks)?, make_array(first_values))
     } else {
         let (keys, values) = merge(sources, &values, picks)?;
-        // This fails if the keys overflow, and the caller then takes fewer rows.
-        (
-            cast_with_options(
-                &keys,
-                key_type,
-                &CastOptions {
-                    safe: false,
-                    ..CastOptions::default()
-                },
-            )?,
-            values,
-        )
+        (Arc::new(keys) as _, values)
     };
-    let builder = keys
-        .into_data()
-        .into_builder()
-        .data_type(sources[0].data_type().clone());
-    // SAFETY: each valid key is an index into these values. A check would read all of a shared
+    // SAFETY: each valid key is an index into these values.
+    unsafe { with_keys(sources[0].data_type(), &keys, &values) }
+}
+
+/// A dictionary of `data_type`. Fails if the keys overflow its type, and a gather then takes fewer rows.
+///
+/// # Safety
+/// Each valid key must be an index into `values`.
+pub(in crate::engine) unsafe fn with_keys(
+    data_type: &DataType,
+    keys: &dyn Array,
+    values: &dyn Array,
+) -> Result<ArrayRef, ArrowError> {
+    let DataType::Dictionary(key_type, _) = data_type else {
+        unreachable!("{data_type} is no dictionary");
+    };
+    let checked = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    let keys = cast_with_options(keys, key_type, &checked)?.into_data();
+    let builder = keys.into_builder().data_type(data_type.clone());
+    // SAFETY: the caller's promise. A check would read all of a shared
     // dictionary again for every batch.
     Ok(make_array(unsafe {
-        builder
-            .child_data(vec![values.into_data()])
-            .build_unchecked()
+        builder.child_data(vec![values.to_data()]).build_unchecked()
     }))
 }
 

@@ -9,6 +9,7 @@ use arrow::error::ArrowError;
 
 use super::dictionary::gather_dictionary;
 use super::nested::gather_nested;
+use crate::engine::categories::share_dictionaries;
 use crate::engine::directory::Directory;
 use crate::engine::host::HostRows;
 use crate::keys::holds_type;
@@ -32,6 +33,17 @@ impl HostTable {
         for chunk in chunks {
             (rows, bytes) = (rows + chunk.rows(), bytes + chunk.bytes);
             batches.extend_from_slice(&chunk.batches);
+        }
+        let fields = batches
+            .first()
+            .map(|first| first.schema_ref().fields().clone());
+        for (column, field) in fields.iter().flatten().enumerate() {
+            if let Err(error) = share_dictionaries(&mut batches, field, column) {
+                log::debug!(
+                    "each batch of '{}' gets its own dictionary: {error}",
+                    field.name()
+                );
+            }
         }
         Self {
             directory: Directory::new(batches.iter().map(RecordBatch::num_rows)),
@@ -67,13 +79,19 @@ impl HostTable {
 }
 
 /// As `interleave`, with a result that holds only what its rows use.
-pub(super) fn gather(sources: &[&dyn Array], picks: Picks<'_>) -> Result<ArrayRef, ArrowError> {
-    let is_dictionary = |data_type: &DataType| matches!(data_type, DataType::Dictionary(..));
+pub(crate) fn gather(sources: &[&dyn Array], picks: Picks<'_>) -> Result<ArrayRef, ArrowError> {
+    // `interleave` also loses the length of lists that have no items.
+    let needs_own_gather = |data_type: &DataType| {
+        matches!(
+            data_type,
+            DataType::Dictionary(..) | DataType::FixedSizeList(_, 0)
+        )
+    };
     match sources[0].data_type() {
-        other if picks.is_empty() || !holds_type(other, is_dictionary) => {
+        other if !holds_type(other, needs_own_gather) => {
             compact_views(&interleave(sources, picks)?)
         }
-        DataType::Dictionary(key_type, _) => gather_dictionary(sources, picks, key_type),
+        DataType::Dictionary(..) => gather_dictionary(sources, picks),
         _ => gather_nested(sources, picks),
     }
 }

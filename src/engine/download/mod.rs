@@ -12,8 +12,10 @@ mod slab;
 mod stream;
 mod task;
 
+pub(super) use dictionary::with_keys;
 #[cfg(feature = "datafusion")]
 pub(crate) use host_gather::HostTable;
 pub(super) use host_gather::compact_views;
+pub(crate) use host_gather::gather;
 pub(super) use output::{Shape, SortedRun};
 pub(super) use stream::Download;

@@ -238,7 +238,7 @@ impl Merge {
         let Some(slice) = next else {
             return Ok(());
         };
-        let bound = Bound::last_of(&slice.batch);
+        let bound = Bound::last_of(&slice.batch, self.context.floats);
         self.loaded_bytes += slice.bytes;
         self.cursors[run].loaded.push_back(slice);
 

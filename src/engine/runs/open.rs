@@ -7,6 +7,7 @@ use std::time::Instant;
 use futures::StreamExt;
 
 use super::{Batches, Sizes, StoredRun};
+use crate::device::Device;
 use crate::engine::BatchStream;
 use crate::engine::context::SortContext;
 use crate::engine::download::{Download, Shape, SortedRun};
@@ -97,6 +98,10 @@ impl OpenRun {
         &self.context
     }
 
+    pub fn device(&self) -> Device {
+        self.site.card.device
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -168,10 +173,13 @@ impl OpenRun {
         } else {
             4
         };
-        match self
-            .settle_uploads(depth * self.context.share.jobs() - 1)
+        self.throttle_to(depth * self.context.share.jobs() - 1)
             .await
-        {
+    }
+
+    /// The same, until at most `most` uploads are in flight.
+    pub async fn throttle_to(&mut self, most: usize) -> Result<()> {
+        match self.settle_uploads(most).await {
             Err(Error::DeviceMemory(_)) if self.was_refused => Ok(()),
             Err(Error::DeviceMemory(_)) => self.note_refusal(),
             settled => settled.and_then(|()| self.release_host_copies()),
@@ -218,6 +226,10 @@ impl OpenRun {
         }
         *released = settled;
         Ok(())
+    }
+
+    pub fn has_host_copies(&self) -> bool {
+        self.chunks.iter().any(|chunk| chunk.host.is_some())
     }
 
     /// The run's rows, unless some are only on the device.
@@ -338,6 +350,7 @@ impl OpenRun {
             let uploaded = Instant::now();
             let run = SortedRun::new(context, stream, table, shape)?;
             let download = Download::prepare(stream, run, batch_rows, batch_bytes, gather_bytes)?;
+            context.metrics.note_device(site.card.device);
             context.metrics.update(|totals| {
                 totals.device_sorts += 1;
                 totals.upload_time += uploaded - started;

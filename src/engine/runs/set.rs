@@ -79,6 +79,16 @@ impl RunSet {
         self.open.add(position, rows);
     }
 
+    /// Once the host is short of memory, ends the reservations without waiting for more rows.
+    pub async fn release_host_memory(&mut self) -> Result<()> {
+        self.open.throttle_to(0).await?;
+        if self.open.has_host_copies() {
+            self.seal_open().await?;
+        }
+        self.settle(0).await?;
+        self.compact().await
+    }
+
     async fn take_open(&mut self) -> Result<(OpenRun, Arc<Backup>)> {
         // Otherwise the backup would keep host copies that the run is about to give up.
         self.open.throttle().await?;
@@ -112,7 +122,7 @@ impl RunSet {
     fn store(&mut self, run: StoredRun) {
         if let Some(last_row) = &run.last_row {
             let SortContext { host, spec, .. } = &*self.context;
-            host.note_last_key(last_row.key(spec.keys[0]));
+            host.note_last_key(&last_row.key(spec.keys[0]));
             self.threshold = Some(last_row.clone());
         }
         self.stored.push(run);
@@ -188,6 +198,7 @@ impl RunSet {
     pub async fn finish(&mut self) -> Result<Sorted> {
         if self.stored.is_empty() && self.sealing.is_empty() {
             if self.open.rows() == 0 {
+                self.context.metrics.note_device(self.open.device());
                 return Ok(Sorted {
                     batches: stream::empty().boxed(),
                     shape: Shape::Final,

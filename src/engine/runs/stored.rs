@@ -45,7 +45,7 @@ impl StoredRun {
         let (mut rows, mut held_bytes, mut last_row) = (0, 0, None);
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows();
-            last_row = Some(Bound::last_of(&batch));
+            last_row = Some(Bound::last_of(&batch, context.floats));
             if let Some(file) = &mut file {
                 spill_result(file.write(&batch))?;
                 // While the disk is the slower side nothing else waits, and a cancel would go unseen.
