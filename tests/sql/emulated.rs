@@ -8,14 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_plan::execute_stream;
 use datafusion_gpu_sort::device::{Device, DeviceSelector};
 use datafusion_gpu_sort::engine::SortKey;
 use datafusion_gpu_sort::table::{Table, TableSort};
+use futures::TryStreamExt;
 use libloading::Library;
 
 use crate::harness::{
-    SHAPES, SORT, Session, batch, eventually, in_fresh_process, in_fresh_process_with, numbers,
+    Answer, SHAPES, SORT, Session, batch, eventually, in_fresh_process, in_fresh_process_with,
+    numbers,
 };
 use crate::oracle::{assert_equal, whole_rows};
 
@@ -49,6 +53,22 @@ impl Emulator {
         let before = self.get("calls");
         session.on_gpu(sql).await;
         self.get("calls") - before
+    }
+
+    /// Runs a query in which this call fails. Returns the rows that came out, and how it ended.
+    async fn run_failing(&self, session: &Session, sql: &str, call: u64) -> (Answer, Result<()>) {
+        let query = session.ctx.sql(sql).await.unwrap();
+        let plan = query.create_physical_plan().await.unwrap();
+        self.until_the_device_is_empty().await;
+        self.set("fail_call", call);
+        let mut batches = vec![];
+        let output = execute_stream(plan.clone(), session.ctx.task_ctx()).unwrap();
+        let ended = output
+            .map_ok(|batch| batches.push(batch))
+            .try_collect()
+            .await;
+        self.set("fail_call", 0);
+        (Answer::new(plan.as_ref(), batches), ended)
     }
 
     /// Recycled memory goes too, so that the next query calls the driver for each allocation.
@@ -91,24 +111,16 @@ async fn fail_each_call(size: Size) {
             // A new limit has a new budget, which no earlier refusal has made smaller.
             session = session.set("gpu_sort.device_memory_limit", format!("{}M", 100 + call));
         }
-        emulator.until_the_device_is_empty().await;
-        emulator.set("fail_call", call);
-        match session.try_run(SORT).await {
-            Ok(answer) => {
-                assert_equal(&whole_rows(&answer), &expected, &format!("call {call}"));
-                fallbacks += answer.report.fallback_reasons.len();
-            }
-            // The rows were not all at hand, or some had been returned.
+        let (answer, ended) = emulator.run_failing(&session, SORT, call).await;
+        match ended.map_err(|error| error.to_string()) {
+            Ok(()) => assert_equal(&whole_rows(&answer), &expected, &format!("call {call}")),
             Err(error) => {
-                assert!(size != Size::InMemory, "call {call}: {error}");
-                let error = error.to_string();
-                assert!(
-                    error.contains("hip") || error.contains("device memory"),
-                    "{error}"
-                );
+                let some_returned = size != Size::InMemory && answer.rows() > 0;
+                let is_named = error.contains("hip") || error.contains("device memory");
+                assert!(is_named && some_returned, "call {call}: {error}");
             }
         }
-        emulator.set("fail_call", 0);
+        fallbacks += answer.report.fallback_reasons.len();
         session.until_nothing_is_held().await;
     }
     assert!(fallbacks > 0);
@@ -210,10 +222,6 @@ async fn a_query_may_be_cancelled_in_any_phase() {
 /// Fails calls of sorts of Parquet files. None may end a query that has returned no rows.
 #[cfg(feature = "parquet")]
 async fn fail_calls_over_parquet(session: Session) {
-    use datafusion::physical_plan::execute_stream;
-    use datafusion_gpu_sort::SortReport;
-    use futures::TryStreamExt;
-
     let (emulator, folder) = (Emulator::load(), tempfile::tempdir().unwrap());
     let path = folder.path().to_str().unwrap();
     let mut session = session
@@ -236,28 +244,16 @@ async fn fail_calls_over_parquet(session: Session) {
         "SELECT *, lag(k) OVER (ORDER BY k, id) FROM p",
     ];
     for sql in queries {
-        let mut answer = session.stock(sql).await;
-        let expected = whole_rows(&answer);
+        let expected = whole_rows(&session.stock(sql).await);
         let (calls, mut fallbacks) = (emulator.calls_of(&session, sql).await, 0);
         for call in (1..=calls).step_by(5) {
             session = session.set("gpu_sort.device_memory_limit", format!("{}K", 8192 + call));
-            let query = session.ctx.sql(sql).await.unwrap();
-            let plan = query.create_physical_plan().await.unwrap();
-            emulator.until_the_device_is_empty().await;
-            emulator.set("fail_call", call);
-            answer.batches.clear();
-            let ended = execute_stream(plan.clone(), session.ctx.task_ctx())
-                .unwrap()
-                .map_ok(|batch| answer.batches.push(batch))
-                .try_collect()
-                .await;
-            emulator.set("fail_call", 0);
+            let (answer, ended) = emulator.run_failing(&session, sql, call).await;
             match ended {
                 Ok(()) => assert_equal(&whole_rows(&answer), &expected, &format!("call {call}")),
                 Err(error) => assert!(answer.rows() > 0, "call {call}: {error}"),
             }
-            fallbacks += SortReport::of(plan.as_ref()).fallback_reasons.len();
-            drop(plan);
+            fallbacks += answer.report.fallback_reasons.len();
             session.until_nothing_is_held().await;
         }
         assert!(fallbacks > 0);
@@ -270,6 +266,123 @@ async fn parquet_is_read_again_after_a_fault() {
     if in_fresh_process() {
         fail_calls_over_parquet(Session::new()).await;
         fail_calls_over_parquet(Session::starved(RuntimeEnvBuilder::new())).await;
+    }
+}
+
+#[cfg(feature = "parquet")]
+#[tokio::test]
+async fn a_file_that_was_replaced_is_not_read_again() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use arrow::datatypes::DataType::Int64;
+    use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+
+    const ROWS: usize = 40_000;
+    if in_fresh_process() {
+        let (emulator, folder) = (Emulator::load(), tempfile::tempdir().unwrap());
+        let [path, longer] =
+            ["rows.parquet", "longer.parquet"].map(|name| folder.path().join(name));
+        let session = Session::new()
+            .auto_from(1)
+            .set("gpu_sort.device_memory_limit", "8M")
+            .set("datafusion.optimizer.repartition_file_min_size", 1)
+            .set("datafusion.execution.parquet.max_row_group_size", 1000)
+            .table(numbers(2 * ROWS));
+        for (file, rows) in [(&path, ROWS), (&longer, 2 * ROWS)] {
+            let file = file.display();
+            let copy = format!("COPY (SELECT * FROM t WHERE id < {rows}) TO '{file}'");
+            session.stock(&copy).await;
+        }
+        let files = session
+            .ctx
+            .register_parquet("p", path.to_str().unwrap(), Default::default());
+        files.await.unwrap();
+
+        // Once the query has read the whole file, that is replaced and the card dies.
+        let seen = AtomicUsize::new(0);
+        let watch = Arc::new(move |values: &[ColumnarValue]| {
+            let rows = values[0].to_array(1)?.len();
+            if seen.fetch_add(rows, Relaxed) + rows == ROWS {
+                std::fs::rename(&longer, &path)?;
+                emulator.set("fail_sticky", 1);
+            }
+            Ok(values[0].clone())
+        });
+        let watch = create_udf("watch", vec![Int64], Int64, Volatility::Volatile, watch);
+        session.ctx.register_udf(watch);
+        let sql = "SELECT * FROM p WHERE watch(id) >= 0 ORDER BY k, id";
+        let error = session.error(sql).await;
+        assert!(error.contains("rows.parquet has changed"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_fallback_fits_a_pool_that_datafusion_fits() {
+    if in_fresh_process() {
+        let emulator = Emulator::load();
+        let session = || {
+            Session::with_pool(300_000)
+                .auto_from(1)
+                .set("datafusion.execution.batch_size", 250)
+        };
+        let sort = session()
+            .set("datafusion.execution.target_partitions", 1)
+            .set("datafusion.execution.sort_spill_reservation_bytes", 50_000)
+            .table(vec![numbers(40_000).concat()]);
+        // Nested columns stay on the host, so these rows come back from spill files.
+        let nested = "SELECT *, struct(repeat('text', 60)) AS s FROM t ORDER BY k, id, s";
+        // DataFusion's merge needs none of the memory that its sort sets aside.
+        let merge = session().table_and_sorted_copy(3000);
+        for (session, sql) in [(&sort, nested), (&merge, SHAPES[8]), (&sort, SORT)] {
+            let expected = whole_rows(&session.stock(sql).await);
+            let (calls, mut fallbacks) = (emulator.calls_of(session, sql).await, 0);
+            for call in (1..=4).map(|fifth| calls * fifth / 5) {
+                let (answer, ended) = emulator.run_failing(session, sql, call).await;
+                match ended {
+                    Ok(()) => assert_equal(&whole_rows(&answer), &expected, sql),
+                    Err(error) => assert!(answer.rows() > 0, "{sql}, call {call}: {error}"),
+                }
+                fallbacks += answer.report.fallback_reasons.len();
+            }
+            assert!(fallbacks > 0, "{sql}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_fault_is_an_error_if_the_rows_can_be_had_no_more() {
+    if in_fresh_process() {
+        let (emulator, session) = (Emulator::load(), session(Size::Spilling));
+        // A union is not read again.
+        let sql = "SELECT * FROM (SELECT * FROM t UNION ALL SELECT * FROM t) ORDER BY k, id";
+        let calls = emulator.calls_of(&session, sql).await;
+        for call in (calls / 8..calls / 2).step_by(7) {
+            if let (_, Err(error)) = emulator.run_failing(&session, sql, call).await {
+                let error = error.to_string();
+                assert!(
+                    error.contains("no room for a copy") && error.contains("hip"),
+                    "{error}"
+                );
+                return;
+            }
+        }
+        panic!("no fault came while rows were only on the device");
+    }
+}
+
+#[test]
+fn no_copy_stays_queued_when_its_wait_fails() {
+    if in_fresh_process() {
+        let emulator = Emulator::load();
+        let device = Device::open(&DeviceSelector::Auto).unwrap();
+        let stream = device.stream().unwrap();
+        let buffer = stream.upload(&[7u8; 100]).unwrap();
+        emulator.set("fail_waits", 1);
+        assert!(stream.download(&buffer).is_err());
+        assert_eq!(emulator.get("queued_work"), 0);
+        emulator.set("fail_waits", 1);
+        assert!(stream.upload(&[7u8; 100]).is_err());
+        assert_eq!(emulator.get("queued_work"), 0);
     }
 }
 

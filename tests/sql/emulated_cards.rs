@@ -70,7 +70,7 @@ async fn a_fallback_gets_the_pool_that_stored_runs_held() {
             .table(vec![numbers(80_000).concat()]);
         let emulator = Emulator::load();
         let calls = emulator.calls_of(&session, SORT).await;
-        for call in calls / 4.. {
+        for call in calls / 4..calls {
             emulator.set("fail_call", call);
             let answer = session.run(SORT).await;
             // A refused allocation is no reason to fall back.
@@ -78,6 +78,7 @@ async fn a_fallback_gets_the_pool_that_stored_runs_held() {
                 return session.check_order(SORT, &answer).await;
             }
         }
+        panic!("no fault led to a fallback");
     }
 }
 
@@ -93,6 +94,20 @@ async fn runs_spread_over_the_cards_and_leave_out_one_that_is_lost() {
         let error = session.error(SORT).await;
         assert!(error.contains("illegal memory access"), "{error}");
         session.agree(SORT).await;
+    }
+}
+
+#[tokio::test]
+async fn the_report_names_the_cards_that_sorted() {
+    if in_fresh_process_with(&[("EMULATOR_DEVICES", "2")]) {
+        let cards = async |session: Session| {
+            let answer = session.table(numbers(12_000)).on_gpu(SORT).await;
+            Vec::from_iter(answer.report.devices)
+        };
+        // Whole sorts take turns.
+        let turns = [cards(Session::new()).await, cards(Session::new()).await];
+        assert!(turns[0].len() == 1 && turns[0] != turns[1], "{turns:?}");
+        assert_eq!(cards(Session::new().small_device()).await.len(), 2);
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs, thread};
 
@@ -10,7 +9,10 @@ use arrow::array::{ArrayRef, Int8Array};
 use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::{Gpu, GpuState};
 
-use crate::harness::{Answer, SORT, Session, in_fresh_process, in_fresh_process_with, numbers};
+use crate::harness::{
+    Answer, SORT, Session, eventually, in_fresh_process, in_fresh_process_with, numbers,
+    pass_in_new_process,
+};
 
 fn driver_is_loaded() -> bool {
     let libraries = fs::read_to_string("/proc/self/maps").unwrap();
@@ -46,9 +48,7 @@ async fn a_middling_input_starts_the_device_for_the_next_one() {
         let first = session.run(SORT).await;
         first.assert_fell_back("still starting");
         session.check_order(SORT, &first).await;
-        while matches!(Gpu::state(&DeviceSelector::default()), GpuState::Cold) {
-            thread::yield_now();
-        }
+        eventually(|| !matches!(Gpu::state(&DeviceSelector::default()), GpuState::Cold)).await;
         session.agree(SORT).await;
     }
 }
@@ -110,13 +110,8 @@ async fn a_kernel_cache_that_cannot_be_written_costs_only_a_compile() {
 fn two_processes_can_fill_the_kernel_cache_at_once() {
     let cache = tempfile::tempdir().unwrap();
     let sort = || {
-        let mut test = Command::new(env::current_exe().unwrap());
-        test.args(["--exact", "known_faults::desc_does_not_move_nulls"]);
-        let output = test.env("XDG_CACHE_HOME", cache.path()).output().unwrap();
-        assert!(
-            String::from_utf8_lossy(&output.stdout).contains("1 passed"),
-            "{output:?}"
-        );
+        let variables = [("XDG_CACHE_HOME", cache.path().to_str().unwrap())];
+        pass_in_new_process("known_faults::desc_does_not_move_nulls", &variables);
     };
     thread::scope(|scope| {
         scope.spawn(sort);

@@ -10,8 +10,8 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::datasource::MemTable;
 use datafusion::error::Result;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::{collect, displayable};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext, col};
 use datafusion_gpu_sort::{GpuSortExt, SortReport};
 
@@ -55,6 +55,12 @@ impl Session {
         let config = SessionConfig::new().with_target_partitions(4);
         let ctx = SessionContext::new_with_config_rt(config, runtime).with_gpu_sort();
         Self { ctx }.set("gpu_sort.mode", "require")
+    }
+
+    /// A session whose operators share a pool of `bytes`, first come first served.
+    pub fn with_pool(bytes: usize) -> Self {
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0);
+        Self::with_runtime(runtime.build_arc().unwrap())
     }
 
     pub fn set(self, key: &str, value: impl ToString) -> Self {
@@ -113,12 +119,7 @@ impl Session {
     pub async fn try_run(&self, sql: &str) -> Result<Answer> {
         let plan = self.ctx.sql(sql).await?.create_physical_plan().await?;
         let batches = collect(plan.clone(), self.ctx.task_ctx()).await?;
-        Ok(Answer {
-            schema: plan.schema(),
-            batches,
-            report: SortReport::of(plan.as_ref()),
-            plan: displayable(plan.as_ref()).indent(false).to_string(),
-        })
+        Ok(Answer::new(plan.as_ref(), batches))
     }
 
     pub async fn run(&self, sql: &str) -> Answer {
@@ -159,6 +160,15 @@ impl Session {
 }
 
 impl Answer {
+    pub fn new(plan: &dyn ExecutionPlan, batches: Vec<RecordBatch>) -> Self {
+        Self {
+            schema: plan.schema(),
+            batches,
+            report: SortReport::of(plan),
+            plan: displayable(plan).indent(false).to_string(),
+        }
+    }
+
     pub fn rows(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
@@ -217,20 +227,26 @@ pub fn in_fresh_process_with(variables: &[(&str, &str)]) -> bool {
         return true;
     }
     let test = thread::current().name().unwrap().to_string();
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.envs(variables.iter().copied());
-    let output = command
-        .args(["--exact", &test])
-        .env(MARK, "1")
+    pass_in_new_process(&test, &[variables, &[(MARK, "1")]].concat());
+    false
+}
+
+/// Runs one test of this program. If it hangs it is killed, and fails.
+pub fn pass_in_new_process(test: &str, variables: &[(&str, &str)]) {
+    let output = Command::new("timeout")
+        .args(["--foreground", "--signal=KILL", "15m"])
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", test])
+        .envs(variables.iter().copied())
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(
         output.status.success() && printed.contains("1 passed"),
-        "{printed}{}",
+        "{}\n{printed}{}",
+        output.status,
         String::from_utf8_lossy(&output.stderr)
     );
-    false
 }
 
 /// Waits for work that was cancelled on other threads to wind down.

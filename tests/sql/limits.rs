@@ -3,16 +3,23 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
 use arrow::util::pretty::pretty_format_batches;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::datasource::MemTable;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::collect;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion_gpu_sort::SortReport;
+use futures::{FutureExt, StreamExt, stream};
 
-use crate::harness::{Answer, SHAPES, SORT, Session, in_fresh_process, numbers};
+use crate::harness::{Answer, SHAPES, SORT, Session, eventually, in_fresh_process, numbers};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_shape_sorts_in_runs_on_a_small_device() {
@@ -139,6 +146,81 @@ async fn a_large_limit_needs_memory_for_its_rows_and_not_for_the_input() {
         .table(numbers(1_500_000))
         .check_order(&sql, &answer)
         .await;
+}
+
+/// Rows that come only once most of a 4 MB pool is reserved.
+#[derive(Debug)]
+struct Late(Vec<RecordBatch>);
+
+impl PartitionStream for Late {
+    fn schema(&self) -> &SchemaRef {
+        self.0[0].schema_ref()
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = stream::iter(self.0.clone()).map(Ok);
+        let is_full = eventually(move || context.memory_pool().reserved() > 3_000_000);
+        let batches = is_full.map(|()| batches).flatten_stream();
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema().clone(),
+            batches,
+        ))
+    }
+}
+
+#[tokio::test]
+async fn host_copies_give_way_to_a_join_that_cannot_spill() {
+    let rows = "(SELECT * FROM t UNION ALL SELECT a.* FROM late a JOIN t b ON a.id = b.id)";
+    // The copies of `t` take 3 to 4 MB, and the join needs 2 MB.
+    for (count, sql) in [
+        (
+            165_000,
+            format!("SELECT g, first_value(k ORDER BY k) FROM {rows} GROUP BY g"),
+        ),
+        (110_000, format!("SELECT * FROM {rows} ORDER BY k, id")),
+        // Lists stay on the host, so these go to the disk.
+        (
+            70_000,
+            format!("SELECT *, [k] AS list FROM {rows} ORDER BY k, id, list"),
+        ),
+    ] {
+        let prepare = |session: Session| {
+            session
+                .set("datafusion.execution.target_partitions", 1)
+                .set("datafusion.optimizer.join_reordering", false)
+                .set("gpu_sort.device_memory_limit", "32M")
+                .table(vec![numbers(count).concat()])
+        };
+        let (session, oracle) = (
+            prepare(Session::with_pool(4_000_000)),
+            prepare(Session::new()),
+        );
+        let late = numbers(40_000).concat();
+        let schema = late[0].schema();
+        let at_once = MemTable::try_new(schema.clone(), vec![late.clone()]).unwrap();
+        oracle
+            .ctx
+            .register_table("late", Arc::new(at_once))
+            .unwrap();
+        let late = StreamingTable::try_new(schema, vec![Arc::new(Late(late))]).unwrap();
+        session.ctx.register_table("late", Arc::new(late)).unwrap();
+
+        let answer = session.on_gpu(&sql).await;
+        oracle.check_rows(&sql, &answer).await;
+        session.until_nothing_is_held().await;
+    }
+}
+
+#[tokio::test]
+async fn rows_that_datafusion_streams_are_not_held_beside_a_join() {
+    let sql = "SELECT g, first_value(k ORDER BY k) FROM t GROUP BY g
+        UNION ALL SELECT a.g, b.k FROM t a JOIN t b ON a.id = b.id";
+    let prepare = |session: Session| session.auto_from(1).table(numbers(2000));
+    prepare(Session::new()).on_gpu(sql).await;
+    let session = prepare(Session::with_pool(4_000_000));
+    let answer = session.run(sql).await;
+    answer.assert_fell_back("a join beside this sort cannot spill");
+    session.check_rows(sql, &answer).await;
 }
 
 #[tokio::test]

@@ -22,6 +22,7 @@ mod pruning;
 mod random;
 mod session;
 mod small_limits;
+mod table;
 mod tpch;
 mod windows;
 #[cfg(feature = "parquet")]

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int32Array};
 use arrow::datatypes::DataType;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::functions_window::rank::percent_rank_udwf;
 use datafusion::logical_expr::WindowUDF;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -238,6 +240,51 @@ async fn dealt_partitions_can_be_read_one_after_the_other_and_again() {
         again.iter().map(|batch| batch.num_rows()).sum::<usize>(),
         3000
     );
+}
+
+#[tokio::test]
+async fn dealt_partitions_never_read_two_different_sorts() {
+    let session = Session::new()
+        .set("datafusion.execution.target_partitions", 2)
+        .table(numbers(3000));
+    let query = session.ctx.sql(NUMBERED).await.unwrap();
+    let plan = query.create_physical_plan().await.unwrap();
+    let execute = |partition| plan.execute(partition, session.ctx.task_ctx());
+    let rows = async |stream: Result<SendableRecordBatchStream>| -> Result<usize> {
+        let batches: Vec<_> = stream?.try_collect().await?;
+        Ok(batches.iter().map(|batch| batch.num_rows()).sum())
+    };
+    let assert_refused = |rows: Result<usize>| {
+        let error = rows.unwrap_err().to_string();
+        assert!(error.contains("only some were executed again"), "{error}");
+    };
+
+    drop(execute(0));
+    let (second, first_again) = (execute(1), execute(0));
+    assert_refused(rows(second).await);
+    assert_eq!(rows(first_again).await.unwrap(), 3000);
+    assert_eq!(rows(execute(1)).await.unwrap(), 0);
+
+    // Both have ended, so the plan can run again.
+    drop(execute(0));
+    assert_eq!(rows(execute(1)).await.unwrap(), 3000);
+    assert_refused(rows(execute(0)).await);
+}
+
+#[tokio::test]
+async fn a_shifted_value_may_fail_in_a_row_that_a_limit_never_reaches() {
+    let session = Session::new()
+        .set("datafusion.execution.batch_size", 100)
+        .table(numbers(20_000));
+    for call in [
+        "lag(100 / (19999 - id))",
+        "lead(arrow_cast(id * 2, 'Int16'))",
+    ] {
+        let sql = format!("SELECT {call} OVER (PARTITION BY id % 2 ORDER BY id) FROM t LIMIT 3");
+        assert_eq!(session.on_gpu(&sql).await.rows(), 3);
+    }
+    let plain = "SELECT lag(k) OVER (PARTITION BY g ORDER BY id) FROM t LIMIT 3";
+    assert!(session.explain(plain).await.contains("window=[lag"));
 }
 
 #[tokio::test]

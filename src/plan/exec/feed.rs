@@ -47,6 +47,15 @@ impl Feed {
             unread: Some(opening.try_flatten_stream().boxed()),
         }
     }
+
+    /// The same feed, which ends in an error if `check` then gives one.
+    pub fn ending_with(mut self, check: impl Future<Output = Result<()>> + Send + 'static) -> Self {
+        let end = check
+            .map_ok(|()| futures::stream::empty())
+            .try_flatten_stream();
+        self.unread = self.unread.map(|unread| unread.chain(end).boxed());
+        self
+    }
 }
 
 impl Stream for Feed {

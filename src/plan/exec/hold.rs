@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt};
 
 use super::feed::{Feed, Stop, on_own_tasks};
-use super::host::Shares;
+use super::memory::Shares;
 use crate::engine::used_bytes;
 use crate::plan::{Choice, Side};
 
@@ -17,7 +17,7 @@ use crate::plan::{Choice, Side};
 pub async fn choose_side(
     feeds: Vec<Feed>,
     choice: Choice,
-    reservation: Shares,
+    reservation: Arc<Shares>,
 ) -> Result<(Vec<Feed>, Side)> {
     let hold = Arc::new(Hold {
         choice,
@@ -34,7 +34,7 @@ pub async fn choose_side(
 struct Hold {
     choice: Choice,
     /// Given up with the decision, since the chosen side reserves the same batches again.
-    reservation: Shares,
+    reservation: Arc<Shares>,
     rows: AtomicUsize,
     decided: Stop<Side>,
 }

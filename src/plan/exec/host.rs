@@ -5,81 +5,20 @@ use std::sync::{Arc, Weak};
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::spill_file::SpillFile as TempFile;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::SpillMetrics;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::memory::Shares;
 use super::prune::ScanFilter;
 use crate::engine::{Host, HostResult, SpillFile, SpillWriter};
 
-/// A reservation spread evenly over one consumer for each input partition.
-///
-/// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
-pub struct Shares(Mutex<Spread>);
-
-struct Spread {
-    shares: Vec<MemoryReservation>,
-    total: usize,
-}
-
-impl Shares {
-    pub fn new(context: &TaskContext, partitions: impl Iterator<Item = usize>) -> Self {
-        let register = |partition| {
-            MemoryConsumer::new(format!("GpuSortExec[{partition}]"))
-                .with_can_spill(true)
-                .register(context.memory_pool())
-        };
-        Self(Mutex::new(Spread {
-            shares: partitions.map(register).collect(),
-            total: 0,
-        }))
-    }
-
-    pub fn try_grow(&self, bytes: usize) -> bool {
-        let mut spread = self.0.lock();
-        let each = spread.share_of(spread.total + bytes);
-        let granted = spread
-            .shares
-            .iter()
-            .all(|share| share.try_resize(each).is_ok());
-        match granted {
-            true => spread.total += bytes,
-            false => spread.cut_back(),
-        }
-        granted
-    }
-
-    fn shrink(&self, bytes: usize) {
-        let mut spread = self.0.lock();
-        spread.total -= bytes;
-        spread.cut_back();
-    }
-
-    /// Leaves the pool, so that DataFusion's sorts get both the bytes and the shares.
-    fn leave(&self) {
-        self.0.lock().shares.clear();
-    }
-}
-
-impl Spread {
-    fn cut_back(&self) {
-        for share in &self.shares {
-            share.resize(self.share_of(self.total));
-        }
-    }
-
-    fn share_of(&self, total: usize) -> usize {
-        total.div_ceil(self.shares.len().max(1))
-    }
-}
-
 pub struct SessionHost {
-    pub memory: Shares,
+    pub memory: Arc<Shares>,
     pub context: Arc<TaskContext>,
     pub metrics: SpillMetrics,
     pub can_reread: bool,

@@ -15,7 +15,7 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 
 use super::Batches;
-use crate::engine::{Gpu, SortMetrics, Sorter};
+use crate::engine::{SortMetrics, Sorter};
 use crate::plan::Plan;
 
 #[derive(Debug)]
@@ -33,7 +33,6 @@ pub struct Metrics {
 struct Seen {
     sorts: Vec<Arc<SortMetrics>>,
     replays: Vec<Arc<Metric>>,
-    devices: BTreeSet<String>,
     fallback_reasons: BTreeSet<String>,
 }
 
@@ -61,11 +60,8 @@ impl Metrics {
     }
 
     /// Includes the phases of a sort on the GPU.
-    pub fn watch(&self, gpu: &Gpu, sorter: &Sorter) {
-        let mut seen = self.seen.lock();
-        seen.sorts.push(sorter.metrics());
-        seen.devices
-            .insert(format!("{} {}", gpu.info().id, gpu.info().name));
+    pub fn watch(&self, sorter: &Sorter) {
+        self.seen.lock().sorts.push(sorter.metrics());
     }
 
     /// Includes the time and the spills of a replay that has been executed.
@@ -92,7 +88,10 @@ impl Metrics {
     }
 
     pub fn devices(&self) -> Vec<String> {
-        self.seen.lock().devices.iter().cloned().collect()
+        let seen = self.seen.lock();
+        let devices = seen.sorts.iter().flat_map(|sort| sort.devices());
+        let names = devices.map(|device| format!("{} {}", device.info().id, device.info().name));
+        Vec::from_iter(BTreeSet::from_iter(names))
     }
 
     pub fn fallback_reasons(&self) -> Vec<String> {

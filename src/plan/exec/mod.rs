@@ -1,10 +1,12 @@
 //! The operator that runs a job on the GPU.
 
+mod categories;
 mod deal;
 mod display;
 mod feed;
 mod hold;
 mod host;
+mod memory;
 mod metrics;
 mod prune;
 mod replay;
@@ -60,6 +62,7 @@ struct Task {
     spec: SortSpec,
     options: GpuSortOptions,
     metrics: Metrics,
+    reservations: memory::Reservations,
 }
 
 impl GpuSortExec {
@@ -74,6 +77,7 @@ impl GpuSortExec {
                 spec,
                 options,
                 metrics: Metrics::new(),
+                reservations: Default::default(),
             }),
         })
     }
@@ -245,15 +249,17 @@ impl ExecutionPlan for GpuSortExec {
             "GpuSortExec has no partition {partition}"
         );
         let start = || Run::new(&self.task, partition, &context).sort().boxed();
-        let outcome = match deals_batches(self.stock()) {
-            true => self.tickets.take(partition, partitions, start),
-            false => start(),
+        let open = |sorting: deal::Sorting| {
+            let (task, context) = (self.task.clone(), context.clone());
+            let batches =
+                sorting.map(move |outcome| outcome?.into_stream(&task, partition, context));
+            batches.try_flatten_stream().boxed()
         };
-        let task = self.task.clone();
-        let batches = outcome
-            .map(move |outcome| outcome?.into_stream(&task, partition, context))
-            .try_flatten_stream();
-        let batches = self.task.metrics.observe(partition, batches.boxed());
+        let batches = match deals_batches(self.stock()) {
+            true => self.tickets.take(partition, partitions, start, open)?,
+            false => open(start()),
+        };
+        let batches = self.task.metrics.observe(partition, batches);
         let stream = RecordBatchStreamAdapter::new(self.schema(), batches);
         Ok(make_cooperative(Box::pin(stream)))
     }

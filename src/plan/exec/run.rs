@@ -1,5 +1,6 @@
 //! One sort, from its first input row until its first output row is ready.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
@@ -13,21 +14,22 @@ use tokio::runtime::Handle;
 use super::deal::Dealer;
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::hold::choose_side;
-use super::host::{SessionHost, Shares};
+use super::host::SessionHost;
+use super::memory::Shares;
 use super::prune::ScanFilter;
-use super::{Batches, Task, replay, reread};
+use super::replay::Replay;
+use super::{Batches, Task, reread};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::job::{Kind, column_index};
 use crate::plan::rule::estimated_bytes;
-use crate::plan::{Choice, Mode, Plan, Side, weigh};
+use crate::plan::{Choice, Mode, Side, weigh};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
 pub enum Outcome {
     Gpu(Dealer),
-    /// DataFusion's operators, over the replayed input.
-    Cpu(Plan),
+    Cpu(Replay),
 }
 
 impl Outcome {
@@ -39,11 +41,7 @@ impl Outcome {
     ) -> Result<Batches> {
         match self {
             Self::Gpu(dealer) => Ok(dealer.hand(partition)),
-            Self::Cpu(plan) => {
-                let stream = plan.execute(partition, context)?;
-                task.metrics.adopt(&plan)?;
-                Ok(stream)
-            }
+            Self::Cpu(replay) => replay.execute(task, partition, context),
         }
     }
 }
@@ -59,12 +57,13 @@ impl Run {
     /// A sort of the input that the output `partition` depends on. It reads nothing yet.
     pub fn new(task: &Arc<Task>, partition: usize, context: &Arc<TaskContext>) -> Self {
         let input = task.job.stock.input();
+        let input_context = task.reservations.input_context(context);
         let feeds = if task.job.stock.mixes_partitions() {
-            Feed::all_of(input, context)
+            Feed::all_of(input, &input_context)
         } else {
             // This one may be dropped unread. The other partitions of a hash join below would then
             // wait for it for ever, unless it had been opened.
-            let opened = input.execute(partition, context.clone());
+            let opened = input.execute(partition, input_context);
             vec![Feed::new(partition, future::ready(opened))]
         };
         Self {
@@ -87,27 +86,32 @@ impl Run {
             return self.decline(reason.into());
         }
         let scan_filter = ScanFilter::of(&self.task.job).map(Arc::new);
-        match self.sorter(&gpu, scan_filter.as_ref().map(Arc::downgrade)) {
-            Ok(sorter) => self.sort_with(sorter).await,
+        let memory = self.reservation();
+        match self.sorter(&gpu, &memory, scan_filter.as_ref().map(Arc::downgrade)) {
+            Ok(sorter) => self.sort_with(sorter, memory).await,
             Err(error) => self.after_error(error, None).await,
         }
     }
 
-    async fn sort_with(mut self, sorter: Sorter) -> Result<Outcome> {
+    async fn sort_with(mut self, sorter: Sorter, memory: Arc<Shares>) -> Result<Outcome> {
         let upload = Arc::new(Upload {
             task: self.task.clone(),
-            sorter: sorter.clone(),
+            sorter,
             rows: AtomicUsize::new(0),
+            batch_rows: AtomicUsize::new(1),
             failed: Stop::new(),
         });
-        self.feeds = on_own_tasks(self.feeds, |feed| upload.clone().read(feed)).await?;
+        self.feeds = tokio::select! {
+            feeds = on_own_tasks(self.feeds, |feed| upload.clone().read(feed)) => feeds?,
+            never = upload.give_way(&memory) => match never {},
+        };
         let sorted = match upload.failed.cause() {
             Some(error) => Err(error.clone()),
-            None => sorter.finish().await,
+            None => upload.sorter.finish().await,
         };
         match sorted {
             Ok(sorted) => self.deliver(sorted, upload.rows.load(Ordering::Relaxed)),
-            Err(error) => self.after_error(error, Some(&sorter)).await,
+            Err(error) => self.after_error(error, Some(&upload)).await,
         }
     }
 
@@ -120,6 +124,10 @@ impl Run {
             return Ok(Side::Cpu(
                 "memory is limited, and a merge needs little".into(),
             ));
+        }
+        if self.might_starve_a_join() {
+            let reason = "memory is limited, and a join beside this sort cannot spill";
+            return Ok(Side::Cpu(reason.into()));
         }
         let choice = Choice {
             options: options.clone(),
@@ -147,6 +155,16 @@ impl Run {
             .then(|| weigh::objection(sample, is_key, gpu.link_speed()))?
     }
 
+    /// Whether we would hold rows that DataFusion streams, beside a join that cannot reclaim them.
+    fn might_starve_a_join(&self) -> bool {
+        let job = &self.task.job;
+        let is_limited = matches!(
+            self.context.memory_pool().memory_limit(),
+            MemoryLimit::Finite(_)
+        );
+        is_limited && job.is_beside_join && (job.kind != Kind::Sort || job.fetch.is_some())
+    }
+
     /// Whether the input is expected to take at most half of the memory pool.
     fn pool_has_ample_room(&self) -> bool {
         let MemoryLimit::Finite(limit) = self.context.memory_pool().memory_limit() else {
@@ -155,31 +173,38 @@ impl Run {
         estimated_bytes(self.task.job.stock.input()).is_some_and(|bytes| bytes <= limit / 2)
     }
 
-    fn sorter(&self, gpu: &Gpu, scan_filter: Option<Weak<ScanFilter>>) -> crate::Result<Sorter> {
+    fn sorter(
+        &self,
+        gpu: &Gpu,
+        memory: &Arc<Shares>,
+        scan_filter: Option<Weak<ScanFilter>>,
+    ) -> crate::Result<Sorter> {
         let mut spec = self.task.spec.clone();
         let batch_size = self.task.job.batch_size;
         spec.batch_size = batch_size.unwrap_or(self.context.session_config().batch_size());
         spec.device_memory_limit = self.task.options.device_memory_limit;
         let host = SessionHost {
-            memory: self.reservation(),
+            memory: memory.clone(),
             context: self.context.clone(),
             metrics: self.task.metrics.spills.clone(),
-            can_reread: reread::is_possible(&self.task.job),
+            can_reread: reread::needs_no_copy(&self.task.job),
             scan_filter,
             runtime: Handle::current(),
         };
         let sorter = Sorter::new(gpu, spec, Arc::new(host))?;
-        self.task.metrics.watch(gpu, &sorter);
+        self.task.metrics.watch(&sorter);
         Ok(sorter)
     }
 
-    fn reservation(&self) -> Shares {
-        Shares::new(&self.context, self.feeds.iter().map(|feed| feed.partition))
+    fn reservation(&self) -> Arc<Shares> {
+        self.task
+            .reservations
+            .add(&self.context, self.feeds.iter().map(|feed| feed.partition))
     }
 
     fn decline(self, reason: String) -> Result<Outcome> {
         self.task.metrics.note_fallback(reason);
-        replay::unchanged(&self.task, self.feeds).map(Outcome::Cpu)
+        Replay::unchanged(&self.task, self.feeds).map(Outcome::Cpu)
     }
 
     fn deliver(self, sorted: SortedStream, rows: usize) -> Result<Outcome> {
@@ -191,23 +216,32 @@ impl Run {
         }
         let reason = "the input is larger than the device, so the GPU only sorts it";
         self.task.metrics.note_fallback(reason.into());
-        replay::sorted(&self.task, self.partition, sorted).map(Outcome::Cpu)
+        Replay::sorted(&self.task, self.partition, sorted).map(Outcome::Cpu)
     }
 
     /// Goes on with DataFusion's operators, if the mode allows it and every row can still be had.
-    async fn after_error(self, error: Error, sorter: Option<&Sorter>) -> Result<Outcome> {
+    async fn after_error(self, error: Error, upload: Option<&Upload>) -> Result<Outcome> {
         if self.task.options.mode == Mode::Require {
             return Err(DataFusionError::from(error).context("gpu_sort.mode is 'require'"));
         }
-        let plan = match sorter {
-            None => replay::unchanged(&self.task, self.feeds)?,
-            Some(sorter) => match sorter.take_input().await {
+        let replay = match upload {
+            None => Replay::unchanged(&self.task, self.feeds)?,
+            Some(upload) => match upload.sorter.take_input().await {
                 Some(taken_back) => {
-                    replay::shuffled(&self.task, self.feeds, taken_back.err_into().boxed())?
+                    let batch_rows = upload.batch_rows.load(Ordering::Relaxed);
+                    Replay::shuffled(
+                        &self.task,
+                        self.feeds,
+                        taken_back.err_into().boxed(),
+                        batch_rows,
+                    )?
                 }
                 None if reread::is_possible(&self.task.job) => {
                     drop(self.feeds);
-                    replay::unchanged(&self.task, reread::feeds(&self.task.job, &self.context)?)?
+                    Replay::unchanged(
+                        &self.task,
+                        reread::feeds(&self.task.job, &self.context).await?,
+                    )?
                 }
                 None => {
                     let lost = "the memory pool had no room for a copy of the rows on the GPU";
@@ -217,7 +251,7 @@ impl Run {
         };
         log::warn!("sorting on the CPU: {error}");
         self.task.metrics.note_fallback(error.to_string());
-        Ok(Outcome::Cpu(plan))
+        Ok(Outcome::Cpu(replay))
     }
 }
 
@@ -225,6 +259,8 @@ struct Upload {
     task: Arc<Task>,
     sorter: Sorter,
     rows: AtomicUsize,
+    /// The rows of the largest input batch.
+    batch_rows: AtomicUsize,
     failed: Stop<Error>,
 }
 
@@ -236,6 +272,8 @@ impl Upload {
             let mut batches = pin!(feed.by_ref().take_until(self.failed.wait()));
             while let Some(batch) = batches.try_next().await? {
                 self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed);
+                self.batch_rows
+                    .fetch_max(batch.num_rows(), Ordering::Relaxed);
                 if let Err(error) = input.push(self.task.layout.for_engine(&batch)?).await {
                     self.failed.raise(error);
                 }
@@ -247,5 +285,14 @@ impl Upload {
             self.failed.raise(error);
         }
         Ok(feed)
+    }
+
+    /// Frees the sort's host memory if an operator below takes it, which may then send no rows for long.
+    async fn give_way(&self, memory: &Shares) -> Infallible {
+        memory.until_reclaimed().await;
+        if let Err(error) = self.sorter.release_host_memory().await {
+            self.failed.raise(error);
+        }
+        future::pending().await
     }
 }

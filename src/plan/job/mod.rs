@@ -27,6 +27,8 @@ pub struct Job {
     pub shifted: Vec<PhysicalExprRef>,
     /// In place of the session's, for the engine's output.
     pub batch_size: Option<usize>,
+    /// Another branch of the plan has a join that cannot spill.
+    pub is_beside_join: bool,
 }
 
 /// How DataFusion's operators go about a job.
@@ -51,6 +53,7 @@ impl Job {
             window: None,
             shifted: vec![],
             batch_size: None,
+            is_beside_join: false,
         }
     }
 

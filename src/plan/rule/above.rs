@@ -7,6 +7,7 @@ use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::Distribution;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::InterleaveExec;
@@ -21,6 +22,8 @@ pub struct Above {
     pub needs_partitioning: bool,
     /// A LIMIT may stop reading before the end.
     pub stops_early: bool,
+    /// A join that cannot spill may want memory while this node runs, and is not below it.
+    pub is_beside_join: bool,
     /// A filter drops every row in which the column is above the bound.
     pub upper_bounds: Vec<(usize, u64)>,
 }
@@ -40,7 +43,10 @@ impl Above {
             _ => true,
         };
         let reads_everything = node.is::<SortExec>() || node.is::<AggregateExec>();
+        let mut siblings = node.children();
+        siblings.remove(child);
         Self {
+            is_beside_join: self.is_beside_join || siblings.into_iter().any(holds_join),
             needs_partitioning,
             stops_early: (self.stops_early || node.fetch().is_some()) && !reads_everything,
             upper_bounds: self.upper_bounds_below(node),
@@ -63,6 +69,12 @@ impl Above {
             vec![]
         }
     }
+}
+
+fn holds_join(plan: &Plan) -> bool {
+    plan.is::<HashJoinExec>()
+        || plan.is::<CrossJoinExec>()
+        || plan.children().into_iter().any(holds_join)
 }
 
 /// Reads `column <= 3` and its like.

@@ -87,6 +87,7 @@ fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -
         return replace_children_if_necessary(plan.clone(), children);
     };
 
+    job.is_beside_join = above.is_beside_join;
     let verdict = Verdict::on(&job, above, options);
     let operators = job.stock.operators().iter().rev();
     let above_input = operators.fold(above.clone(), |above, node| above.for_child(node, 0));

@@ -20,7 +20,7 @@ use super::above::Above;
 use super::{merge, sort};
 use crate::engine::{Ranking, Window, WindowFunction};
 use crate::plan::Plan;
-use crate::plan::job::{Job, Kind, Stock};
+use crate::plan::job::{Job, Kind, Stock, column_index};
 
 /// A window with the sort below it, and with the repartition below and the merge above
 /// where it can.
@@ -82,6 +82,10 @@ fn over_sort(plan: &Plan, above: &Above) -> Option<Job> {
         }
         let function = function(expr.as_ref(), field.data_type(), &mut job)?;
         functions.push((field, function));
+    }
+    // We evaluate what is shifted for every row, which may fail in one that DataFusion never reaches.
+    if above.stops_early && job.shifted.iter().any(|expr| column_index(expr).is_none()) {
+        return None;
     }
     let bounds = above.upper_bounds.iter().filter_map(|&(column, bound)| {
         match functions.get(column.checked_sub(job.outputs.len())?)? {

@@ -1,0 +1,198 @@
+//! A sort's part of DataFusion's memory pool, which the operators below it can take back.
+//!
+//! A sort reserves its rows as they come, and may fill the pool before a join below it has built
+//! its table. The join cannot spill, while the sort can move its rows to the device or the disk.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use parking_lot::Mutex;
+
+use super::feed::Stop;
+
+/// The reservations of all sorts of one operator, since its partitions may share a join.
+#[derive(Clone, Debug, Default)]
+pub struct Reservations(Arc<Mutex<Vec<Weak<Shares>>>>);
+
+impl Reservations {
+    pub fn add(
+        &self,
+        context: &TaskContext,
+        partitions: impl Iterator<Item = usize>,
+    ) -> Arc<Shares> {
+        let register = |partition| {
+            MemoryConsumer::new(format!("GpuSortExec[{partition}]"))
+                .with_can_spill(true)
+                .register(context.memory_pool())
+        };
+        let shares = Arc::new(Shares {
+            spread: Mutex::new(Spread {
+                shares: partitions.map(register).collect(),
+                total: 0,
+            }),
+            reclaimed: Stop::new(),
+        });
+        let mut all = self.0.lock();
+        all.retain(|earlier| earlier.strong_count() > 0);
+        all.push(Arc::downgrade(&shares));
+        shares
+    }
+
+    /// The context for the operator's input, whose pool reclaims these reservations when it must.
+    pub fn input_context(&self, context: &Arc<TaskContext>) -> Arc<TaskContext> {
+        let pool = context.memory_pool().clone();
+        if matches!(pool.memory_limit(), MemoryLimit::Infinite) {
+            return context.clone();
+        }
+        let mut runtime = RuntimeEnv::clone(&context.runtime_env());
+        runtime.memory_pool = Arc::new(ReclaimingPool {
+            pool,
+            reservations: self.clone(),
+        });
+        Arc::new(copy_of(context).with_runtime(Arc::new(runtime)))
+    }
+
+    fn reclaim(&self) {
+        let all = self.0.lock().clone();
+        all.iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|shares| shares.reclaim());
+    }
+}
+
+/// `TaskContext` is not `Clone`.
+pub fn copy_of(context: &TaskContext) -> TaskContext {
+    TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone(),
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        context.runtime_env(),
+    )
+}
+
+/// A reservation spread evenly over one consumer for each input partition.
+///
+/// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
+pub struct Shares {
+    spread: Mutex<Spread>,
+    reclaimed: Stop<()>,
+}
+
+struct Spread {
+    shares: Vec<MemoryReservation>,
+    total: usize,
+}
+
+impl Shares {
+    pub fn try_grow(&self, bytes: usize) -> bool {
+        let mut spread = self.spread.lock();
+        let each = spread.share_of(spread.total + bytes);
+        let granted = self.reclaimed.cause().is_none()
+            && spread
+                .shares
+                .iter()
+                .all(|share| share.try_resize(each).is_ok());
+        match granted {
+            true => spread.total += bytes,
+            false => spread.cut_back(),
+        }
+        granted
+    }
+
+    pub fn shrink(&self, bytes: usize) {
+        let mut spread = self.spread.lock();
+        spread.total -= bytes;
+        spread.cut_back();
+    }
+
+    /// Leaves the pool, so that DataFusion's operators get both the bytes and the shares.
+    pub fn leave(&self) {
+        self.spread.lock().shares.clear();
+    }
+
+    /// Waits until the pool has taken the bytes back. Their holder must then free them.
+    pub async fn until_reclaimed(&self) {
+        self.reclaimed.wait().await;
+    }
+
+    fn reclaim(&self) {
+        if self.spread.lock().total > 0 {
+            self.reclaimed.raise(());
+            self.leave();
+        }
+    }
+}
+
+impl Spread {
+    fn cut_back(&self) {
+        for share in &self.shares {
+            share.resize(self.share_of(self.total));
+        }
+    }
+
+    fn share_of(&self, total: usize) -> usize {
+        total.div_ceil(self.shares.len().max(1))
+    }
+}
+
+#[derive(Debug)]
+struct ReclaimingPool {
+    pool: Arc<dyn MemoryPool>,
+    reservations: Reservations,
+}
+
+impl fmt::Display for ReclaimingPool {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&self.pool, f)
+    }
+}
+
+impl MemoryPool for ReclaimingPool {
+    fn name(&self) -> &str {
+        self.pool.name()
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.pool.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.pool.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.pool.grow(reservation, bytes);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.pool.shrink(reservation, bytes);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        match self.pool.try_grow(reservation, bytes) {
+            Err(_) if !reservation.consumer().can_spill() => {
+                self.reservations.reclaim();
+                self.pool.try_grow(reservation, bytes)
+            }
+            answer => answer,
+        }
+    }
+
+    fn reserved(&self) -> usize {
+        self.pool.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.pool.memory_limit()
+    }
+}
