@@ -1,6 +1,9 @@
 //! The native half of the Python package. `_native.pyi` has its types.
 
 mod error;
+mod export;
+mod pandas;
+mod repair;
 mod result;
 mod runtime;
 mod session;

@@ -30,7 +30,8 @@ struct Key {
 
 #[pyfunction]
 pub fn sort(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Table> {
-    let (sort, table) = request.open(data)?;
+    let (sort, input) = request.open(data)?;
+    let table = input.read(data.py())?;
     wait(data.py(), async move {
         Ok(result(sort.rows(&table).await?, &table))
     })
@@ -38,7 +39,8 @@ pub fn sort(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Table> {
 
 #[pyfunction]
 pub fn sort_indices(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Py<Indices>> {
-    let (sort, table) = request.open(data)?;
+    let (sort, input) = request.open(data)?;
+    let table = input.read_columns(data.py())?;
     let indices = wait(data.py(), async move {
         Ok(result(sort.indices(&table).await?, &table))
     })?;
@@ -60,8 +62,8 @@ fn result(sorted: Sorted, input: &table::Table) -> Table {
 }
 
 impl Request {
-    /// Reads `data` last, so that a mistake does not use up a stream.
-    fn open(self, data: &Bound<'_, PyAny>) -> PyResult<(TableSort, table::Table)> {
+    /// Reads no rows, so that a mistake does not use up a stream.
+    fn open(self, data: &Bound<'_, PyAny>) -> PyResult<(TableSort, Input)> {
         let mut sort = TableSort::by(vec![]);
         sort.limit = self.limit;
         sort.options.set("mode", &self.mode).map_err(exception)?;
@@ -71,7 +73,7 @@ impl Request {
         let input = Input::open(data)?;
         let keys = self.keys.iter().map(|key| key.find_in(&input.schema()));
         sort.keys = keys.collect::<PyResult<_>>()?;
-        Ok((sort, input.read(data.py())?))
+        Ok((sort, input))
     }
 }
 

@@ -7,13 +7,15 @@ use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, RecordBatch, RecordBatchOptions, make_array};
-use arrow::datatypes::{DataType, Schema, SchemaRef, UnionMode};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UnionMode};
 use arrow::error::{ArrowError, Result};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+
+use crate::repair::repaired;
 
 pub struct Stream {
     raw: FFI_ArrowArrayStream,
@@ -27,11 +29,10 @@ impl Stream {
         let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
         // SAFETY: a capsule of this name holds a stream, and its consumer may move that out.
         let mut raw = unsafe { FFI_ArrowArrayStream::from_raw(pointer.cast().as_ptr()) };
-        let schema = schema_of(&mut raw).map_err(|cause| {
-            PyValueError::new_err(format!(
-                "data is not a table of standard Arrow types ({cause})"
-            ))
-        })?;
+        let schema = schema_of(&mut raw).map_err(|cause| not_a_table(&cause));
+        let schema = schema
+            .and_then(|schema| import(&schema))
+            .map_err(PyValueError::new_err)?;
         Ok(Self { raw, schema })
     }
 
@@ -58,13 +59,49 @@ impl Stream {
     }
 }
 
-fn schema_of(raw: &mut FFI_ArrowArrayStream) -> Result<SchemaRef> {
+fn schema_of(raw: &mut FFI_ArrowArrayStream) -> Result<FFI_ArrowSchema> {
     let get_schema = raw.release.and(raw.get_schema).ok_or_else(released)?;
     let mut schema = FFI_ArrowSchema::empty();
     // SAFETY: the stream has not been released, and the schema is there to be written.
     let status = unsafe { get_schema(raw, &mut schema) };
     check(raw, status)?;
-    Schema::try_from(&schema).map(Arc::new)
+    Ok(schema)
+}
+
+/// The error says which part of the schema is at fault.
+fn import(schema: &FFI_ArrowSchema) -> std::result::Result<SchemaRef, String> {
+    const NOT_UTF8: &str = "is not UTF-8, which Rust's Arrow needs it to be";
+    if has_odd_name(schema) {
+        return Err(format!("the name of a column or a field {NOT_UTF8}"));
+    }
+    for column in schema.children() {
+        let name = column.name().unwrap_or_default();
+        Field::try_from(column).map_err(|cause| match cause {
+            ArrowError::ParseError(_) => format!("column '{name}' has metadata that {NOT_UTF8}"),
+            _ => format!("column '{name}' is not of a standard Arrow type ({cause})"),
+        })?;
+    }
+    Schema::try_from(schema)
+        .map(Arc::new)
+        .map_err(|cause| match cause {
+            ArrowError::ParseError(_) => format!("the table's metadata {NOT_UTF8}"),
+            _ => not_a_table(&cause),
+        })
+}
+
+/// Arrow panics on a name that is not UTF-8.
+fn has_odd_name(schema: &FFI_ArrowSchema) -> bool {
+    // SAFETY: a name is null, or a string that lasts as long as its schema.
+    let is_odd = !schema.name.is_null() && unsafe { CStr::from_ptr(schema.name) }.to_str().is_err();
+    is_odd
+        || schema
+            .children()
+            .chain(schema.dictionary())
+            .any(has_odd_name)
+}
+
+fn not_a_table(cause: &ArrowError) -> String {
+    format!("data is not a table of standard Arrow types ({cause})")
 }
 
 fn released() -> ArrowError {
@@ -88,7 +125,7 @@ fn check(raw: &mut FFI_ArrowArrayStream, status: c_int) -> Result<()> {
 /// `rows` rows from `start`. At every depth, an offset that applies to children moves into them.
 fn window(data: &ArrayData, start: usize, rows: usize) -> ArrayData {
     if data.child_data().is_empty() {
-        return data.slice(start, rows);
+        return repaired(data.slice(start, rows));
     }
     let (first, children) = (data.offset() + start, data.child_data().iter());
     let nulls = data.nulls().map(|nulls| nulls.slice(start, rows));

@@ -2,16 +2,17 @@
 
 use std::time::Instant;
 
-use arrow::array::{Array, RecordBatchIterator, UInt64Array};
+use arrow::array::{Array, UInt64Array};
 use arrow::compute::concat;
 use arrow::error::ArrowError;
 use arrow::ffi::to_ffi;
-use arrow::ffi_stream::FFI_ArrowArrayStream;
 use datafusion_gpu_sort::table;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::exception;
+use crate::export::stream_of;
+use crate::pandas::with_index_column;
 use crate::runtime::{SIGNAL_INTERVAL, check_process};
 use crate::stream::Stream;
 
@@ -28,8 +29,13 @@ impl Input {
         self.0.schema.clone()
     }
 
+    /// The rows, with a column for the labels that pandas gave them.
+    pub fn read(self, py: Python<'_>) -> PyResult<table::Table> {
+        with_index_column(py, self.read_columns(py)?)
+    }
+
     /// Reads on the calling thread, since a producer may be tied to it, and without the GIL.
-    pub fn read(mut self, py: Python<'_>) -> PyResult<table::Table> {
+    pub fn read_columns(mut self, py: Python<'_>) -> PyResult<table::Table> {
         let mut batches = vec![];
         let mut read_a_while = || -> Result<bool, ArrowError> {
             let start = Instant::now();
@@ -93,9 +99,7 @@ impl Table {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The protocol lets a producer keep its own schema.
         drop(requested_schema);
-        let batches: Vec<_> = self.rows.batches().iter().cloned().map(Ok).collect();
-        let reader = RecordBatchIterator::new(batches, self.rows.schema().clone());
-        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
+        let stream = stream_of(&self.rows).map_err(exception)?;
         PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
     }
 }

@@ -74,6 +74,46 @@ def test_pandas_keeps_its_index_and_categories(mode):
     pd.testing.assert_frame_equal(found, frame.sort_values("k"))
 
 
+def test_categories_sort_as_in_their_library(mode):
+    words, order = ["high", "low", None, "mid"], ["low", "mid", "high"]
+    frame = pl.DataFrame({"k": pl.Series(words, dtype=pl.Enum(order))})
+    found = pl.DataFrame(gpu.sort(frame, "k", mode=mode))
+    assert_frame_equal(found, frame.sort("k", nulls_last=True))
+    frame = pd.DataFrame({"k": pd.Categorical(words, order, ordered=True)})
+    found = pd.DataFrame.from_arrow(gpu.sort(frame, "k", mode=mode))
+    pd.testing.assert_frame_equal(found, frame.sort_values("k", ignore_index=True))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(101, 104),
+        pd.RangeIndex(4, -2, -2),
+        pd.RangeIndex(3, name="row"),
+        pd.RangeIndex(3, name="k"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("source", [lambda frame: frame, pa.Table.from_pandas])
+def test_the_labels_of_a_range_index_move_with_their_rows(mode, index, source):
+    frame = pd.DataFrame({"k": [3, 1, 2]}, index=index)
+    expected = frame.iloc[[1, 2, 0]]
+    for limit in [None, 2]:
+        found = pd.DataFrame.from_arrow(gpu.sort(source(frame), "k", mode=mode, limit=limit))
+        pd.testing.assert_frame_equal(found, expected[:limit])
+    session = gpu.Session({"gpu_sort.mode": mode})
+    session.register("t", source(frame))
+    found = pd.DataFrame.from_arrow(session.sql("SELECT * FROM t ORDER BY k"))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_range_that_labels_nothing_adds_no_column():
+    assert gpu.sort(pd.DataFrame({"k": [2, 1]}), "k").column_names == ["k"]
+    labelled = pa.Table.from_pandas(pd.DataFrame({"k": [2, 1]}, index=pd.RangeIndex(7, 9)))
+    found = gpu.sort(pa.concat_tables([labelled] * 2), "k", limit=2)
+    assert pd.DataFrame.from_arrow(found).index.to_list() == [0, 1]
+
+
 @pytest.mark.parametrize("source", [pa.table, lambda table: pl.from_arrow(table, rechunk=False)])
 def test_nothing_is_copied_on_the_way_in_or_out(source):
     table = pa.table({"k": pa.chunked_array([range(1000), range(500)])})

@@ -53,13 +53,177 @@ def test_a_limit_keeps_the_first_of_ties(table, mode, column, limit):
     assert sort(table, column, mode, limit=limit).equals(table.take(expected))
 
 
-def test_floats_are_in_total_order_whatever_the_limit(mode):
-    in_order = [-float("nan"), -float("inf"), -0.0, 0.0, 1.0, float("nan")]
-    table = pa.table({"x": pa.chunked_array([[x, x] for x in reversed(in_order)])})
-    expected = [struct.pack("d", x) for x in in_order for _ in range(2)]
-    for limit in range(1, 13):
-        found = sort(table, "x", mode, limit=limit)["x"].to_pylist()
-        assert [struct.pack("d", x) for x in found] == expected[:limit]
+def floats(dtype):
+    """Each row's rank, and the rows. Values of one rank differ in their bits."""
+    nan_with_payload = (np.array([np.nan], dtype).view(f"u{np.dtype(dtype).itemsize}") + 1).view(
+        dtype
+    )
+    values = np.array([-np.nan, 0.0, 1, np.inf, -0.0, np.nan, -np.inf, 0.0, -1, -np.nan], dtype)
+    return [5, 5, 2, 3, 4, 2, 5, 0, 2, 1, 5], pa.array(np.concatenate([nan_with_payload, values]))
+
+
+def one_each(values):
+    return pa.array(range(len(values) + 1), pa.int32())
+
+
+# Each puts an array inside another, whose rows have the same order.
+WRAPPERS = {
+    "plain": lambda values: values,
+    "list": lambda values: pa.ListArray.from_arrays(one_each(values), values),
+    "fixed": lambda values: pa.FixedSizeListArray.from_arrays(values, 1),
+    "struct": lambda values: pa.StructArray.from_arrays([values], ["inner"]),
+    "map": lambda values: pa.MapArray.from_arrays(one_each(values), [0] * len(values), values),
+    "runs": lambda values: pa.RunEndEncodedArray.from_arrays(one_each(values)[1:], values),
+    "dictionary": lambda values: pa.DictionaryArray.from_arrays(one_each(values)[:-1], values),
+}
+
+
+def stable_order(ranks, order):
+    return sorted(range(len(ranks)), key=ranks.__getitem__, reverse=order == "descending")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("order", ["ascending", "descending"])
+def test_every_nan_is_the_greatest_and_the_zeros_tie(mode, dtype, wrapper, order):
+    ranks, values = floats(dtype)
+    table = pa.table({"k": WRAPPERS[wrapper](values), "same": values})
+    table, by = pa.concat_tables([table[:4], table[4:]]), [("k", order)]
+    for limit in [None, 3]:
+        expected = stable_order(ranks, order)[:limit]
+        assert indices(table, by, mode, limit=limit).to_pylist() == expected
+        found = sort(table, by, mode, limit=limit)
+        assert found.schema == table.schema
+        assert found["same"].to_numpy().tobytes() == values.to_numpy()[expected].tobytes()
+
+
+def test_a_float_key_keeps_its_bits_and_a_later_key_breaks_its_ties(mode):
+    table = pa.table({"x": [-np.nan, np.nan, -0.0, 0.0], "n": [4, 3, 2, 1]})
+    found = sort(table, ["x", "n"], mode)["x"].to_numpy()
+    assert found.tobytes() == table["x"].to_numpy()[::-1].tobytes()
+
+
+def levels(words, categories=("low", "mid", "high", "unused"), ordered=True):
+    codes = [None if word is None else categories.index(word) for word in words]
+    return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int8()), categories, ordered=ordered)
+
+
+@pytest.mark.parametrize("wrapper", ["plain", "list", "fixed", "struct", "map"])
+@pytest.mark.parametrize("first", [("low", "mid", "high"), ("low", "high")])
+def test_an_ordered_dictionary_sorts_by_its_categories(mode, wrapper, first):
+    chunks = [levels(["high", None, "low"], first), levels(["mid", "low", "high"])]
+    table = pa.table({"k": pa.chunked_array(map(WRAPPERS[wrapper], chunks))})
+    assert indices(table, "k", mode).to_pylist() == [2, 4, 3, 0, 5, 1]
+    expected = [table["k"][row].as_py() for row in [1, 0, 5, 3]]
+    found = sort(table, [("k", "descending", "at_start")], mode, limit=4)
+    assert found.schema == table.schema
+    assert found["k"].to_pylist() == expected
+
+
+def test_chunks_that_disagree_on_the_order_of_categories_are_no_key(mode):
+    chunks = [levels(["a"], ("a", "b")), levels(["b"], ("b", "a"))]
+    table = pa.table({"size": pa.chunked_array(chunks), "n": [2, 1]})
+    with pytest.raises(RuntimeError, match=r"(?s)column 'size'.*disagree on the order"):
+        gpu.sort(table, "size", mode=mode)
+    assert sort(table, "n", mode)["size"].to_pylist() == ["b", "a"]
+
+
+@pytest.mark.parametrize("how", ["sort", "require", "auto"])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("first", [("low", "mid", "high", "unused"), ("low", "high")])
+def test_an_ordered_payload_keeps_its_categories(mode, how, nested, first):
+    chunks = [levels(["low", "high"], first), levels(["mid", "high"])]
+    wrap = WRAPPERS["struct" if nested else "plain"]
+    table = pa.table({"k": [4, 3, 2, 1], "c": pa.chunked_array(map(wrap, chunks))})
+    if how == "sort":
+        found = sort(table, "k", mode)
+    else:
+        session = gpu.Session({"gpu_sort.mode": how})
+        session.register("t", table)
+        result = session.sql("SELECT * FROM t ORDER BY k")
+        assert result.gpu_rows == (4 if how == "require" else 0)
+        found = pa.table(result)
+    assert found.schema == table.schema
+    assert found["c"].to_pylist() == table["c"].to_pylist()[::-1]
+    for chunk in found["c"].chunks:
+        inner = chunk.field(0) if nested else chunk
+        assert inner.dictionary.to_pylist() == ["low", "mid", "high", "unused"]
+
+
+def test_empty_lists_keep_the_categories_of_their_items(mode):
+    lists = pa.ListArray.from_arrays([0, 0, 1], levels(["mid"]))
+    (found,) = sort(pa.table({"k": [1, 2], "c": lists}), "k", mode, limit=1)["c"].chunks
+    assert found.to_pylist() == [[]]
+    assert found.values.dictionary == lists.values.dictionary
+
+
+def junk_under_a_null():
+    views = b"".join(
+        [
+            struct.pack("<i4sii", 13, b"long", 0, 0),
+            struct.pack("<i4sii", 2**31 - 1, b"junk", 77, 2**30),
+            struct.pack("<i12s", 1, b"a"),
+        ]
+    )
+    buffers = [pa.py_buffer(data) for data in [b"\5", views, b"long long long"]]
+    return pa.Array.from_buffers(pa.string_view(), 3, buffers)
+
+
+def lists_over_an_empty_slice():
+    return pa.ListArray.from_arrays([0] * 4, pa.array(["ab", "cd", "ef"]).slice(2, 0))
+
+
+def no_items(item):
+    return pa.array([[], [], []], pa.list_(item, 0))
+
+
+# Valid Arrow on which Rust's kernels stumble.
+AWKWARD = {
+    "junk": junk_under_a_null(),
+    "nested junk": WRAPPERS["list"](junk_under_a_null()),
+    "empty slice": lists_over_an_empty_slice(),
+    "nested empty slice": WRAPPERS["dictionary"](lists_over_an_empty_slice()),
+    "empty dictionary": pa.DictionaryArray.from_arrays(
+        pa.nulls(3, pa.int8()), pa.array([b"ab", b"cd"], pa.large_binary())[1:1]
+    ),
+    "no items": no_items(pa.int64()),
+    "no items or null": pa.array([[], None, []], pa.list_(pa.string(), 0)),
+    "nested no items": WRAPPERS["struct"](no_items(pa.float64())),
+    "no bytes": pa.array([b"", None, b""], pa.binary(0)),
+    "no fields": pa.array([{}, None, {}], pa.struct([])),
+    "sorted keys": pa.array([[(1, 2)], [], None], pa.map_(pa.int8(), pa.int8(), keys_sorted=True)),
+    "nested sorted keys": pa.array(
+        [[[(1, 2)]], [], None], pa.list_(pa.map_(pa.int8(), pa.int8(), keys_sorted=True))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("by", ["k", ["k", "c"]], ids=["payload", "key"])
+def test_awkward_arrays_sort_and_come_back(mode, kind, by):
+    table = pa.table({"k": [3, 2, 1], "c": AWKWARD[kind]})
+    found = sort(table, by, mode)
+    assert found.schema == table.schema
+    assert found["c"].to_pylist() == table["c"].to_pylist()[::-1]
+
+
+@pytest.mark.parametrize("kind", ["junk", "nested junk", "empty slice", "sorted keys"])
+def test_awkward_arrays_go_through_sql(mode, kind):
+    table = pa.table({"k": [3, 2, 1], "c": AWKWARD[kind]})
+    session = gpu.Session({"gpu_sort.mode": mode})
+    session.register("t", pa.concat_tables([table] * 2))
+    found = pa.table(session.sql("SELECT * FROM t ORDER BY k"))
+    assert found.schema == table.schema
+    assert found["c"].to_pylist()[::-2] == table["c"].to_pylist()
+
+
+def test_metadata_that_is_not_utf8_is_located():
+    odd = pa.field("odd", pa.int8(), metadata={b"raw": b"\xff"})
+    for field in [odd, pa.field("odd", pa.list_(odd.with_name("item")))]:
+        with pytest.raises(ValueError, match=r"column 'odd'.*UTF-8"):
+            gpu.sort(pa.schema([("k", pa.int8()), field]).empty_table(), "k")
+    with pytest.raises(ValueError, match=r"table's metadata.*UTF-8"):
+        gpu.sort(pa.table({"k": [1]}, metadata={b"raw": b"\xff"}), "k")
 
 
 ASCENDING = [
