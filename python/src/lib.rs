@@ -2,7 +2,6 @@
 
 mod error;
 mod export;
-mod pandas;
 mod repair;
 mod result;
 mod runtime;

@@ -6,13 +6,13 @@ use arrow::array::{Array, UInt64Array};
 use arrow::compute::concat;
 use arrow::error::ArrowError;
 use arrow::ffi::to_ffi;
+use datafusion_gpu_sort::readers::with_index_column;
 use datafusion_gpu_sort::table;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::exception;
 use crate::export::stream_of;
-use crate::pandas::with_index_column;
 use crate::runtime::{SIGNAL_INTERVAL, check_process};
 use crate::stream::Stream;
 
@@ -31,7 +31,7 @@ impl Input {
 
     /// The rows, with a column for the labels that pandas gave them.
     pub fn read(self, py: Python<'_>) -> PyResult<table::Table> {
-        with_index_column(py, self.read_columns(py)?)
+        with_index_column(&self.read_columns(py)?).map_err(exception)
     }
 
     /// Reads on the calling thread, since a producer may be tied to it, and without the GIL.

@@ -173,7 +173,7 @@ fn find(values: &ArrayRef, dictionary: &ArrayRef) -> Result<UInt64Array> {
 
 /// Each value once, in an order that agrees with every dictionary, and otherwise as they appear.
 /// `None` if there is no such order.
-fn merge_in_order(dictionaries: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+pub(crate) fn merge_in_order(dictionaries: &[ArrayRef]) -> Result<Option<ArrayRef>> {
     if let [only] = dictionaries {
         return Ok(Some(Arc::clone(only)));
     }

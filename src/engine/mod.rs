@@ -38,6 +38,8 @@ mod spec;
 mod split;
 mod upload;
 
+#[cfg(feature = "parquet")]
+pub(crate) use categories::merge_in_order;
 #[cfg(feature = "datafusion")]
 pub(crate) use categories::{Categories, share_dictionaries};
 #[cfg(feature = "datafusion")]

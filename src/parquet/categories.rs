@@ -16,11 +16,11 @@ use datafusion::parquet::file::properties::{
 };
 use datafusion::parquet::schema::types::ColumnPath;
 
-use super::notes::Categories;
+use super::notes::CategoryNote;
 
 /// The primer, and the properties under which it fills exactly one page.
 pub fn primer(
-    categories: &Categories,
+    categories: &CategoryNote,
     path: ColumnPath,
     properties: &WriterProperties,
 ) -> (ArrayRef, WriterPropertiesPtr) {

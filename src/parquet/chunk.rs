@@ -7,7 +7,7 @@ use datafusion::parquet::file::properties::WriterPropertiesPtr;
 use datafusion::parquet::schema::types::ColumnPath;
 
 use super::format::Format;
-use super::notes::Categories;
+use super::notes::CategoryNote;
 use super::pages::Pages;
 use super::{categories, dictionary, fields, nan, statistics, stored};
 use crate::keys::holds_type;
@@ -80,7 +80,7 @@ impl ChunkWriter<'_> {
         Ok(leaves)
     }
 
-    fn primed(&self, mut arrays: Vec<ArrayRef>, categories: &Categories) -> Leaves {
+    fn primed(&self, mut arrays: Vec<ArrayRef>, categories: &CategoryNote) -> Leaves {
         let Format {
             schema, properties, ..
         } = self.format;

@@ -18,7 +18,7 @@ use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::expressions::Column;
 
-use super::notes::{self, Categories};
+use super::notes::{self, CategoryNote};
 use super::pages::Pages;
 use super::statistics::Shortcut;
 use super::stored;
@@ -32,7 +32,7 @@ pub struct Format {
     pub columns: Vec<usize>,
     /// Of those columns, as they are stored.
     pub schema: SchemaRef,
-    pub categories: Vec<Option<Categories>>,
+    pub categories: Vec<Option<CategoryNote>>,
     pub properties: WriterPropertiesPtr,
     pub shortcut: Shortcut,
     root: TypePtr,
@@ -89,7 +89,7 @@ impl Format {
             categories: noted
                 .fields()
                 .iter()
-                .map(|field| Categories::of(field))
+                .map(|field| CategoryNote::of(field))
                 .collect(),
             columns,
             schema,

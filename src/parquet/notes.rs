@@ -13,6 +13,7 @@ use datafusion::parquet::basic::{EdgeInterpolationAlgorithm, LogicalType};
 use serde_json::{Value, json};
 
 use super::fields::{map_children, map_columns};
+use crate::engine::merge_in_order;
 
 const CATEGORIES: &str = "gpu_sort.categories";
 const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
@@ -35,7 +36,7 @@ fn noted(mut field: Field, key: &str, note: &Value) -> Field {
 ///
 /// Arrow's kernels merge dictionaries in the order of the rows, so a sort loses both.
 #[derive(Debug)]
-pub struct Categories {
+pub struct CategoryNote {
     /// The type of the keys, which holds them all.
     pub keys: DataType,
     pub values: StringArray,
@@ -43,29 +44,26 @@ pub struct Categories {
     pub is_ordered: bool,
 }
 
-impl Categories {
-    /// Those of a column that came with these dictionaries. `None` if `keys` cannot number them.
+impl CategoryNote {
+    /// Those of a column that came with these dictionaries. `None` if they disagree on the order,
+    /// or if `keys` cannot number them.
     ///
-    /// They stay ordered only if one dictionary has them all, in an order that the others agree with.
-    pub fn merge(keys: &DataType, dictionaries: &[Vec<String>], is_ordered: bool) -> Option<Self> {
-        let longest = dictionaries.iter().max_by_key(|values| values.len())?;
-        let mut places = HashMap::new();
-        for value in longest.iter().chain(dictionaries.iter().flatten()) {
-            let next = places.len();
-            places.entry(value).or_insert(next);
-        }
-        let in_order = |values: &Vec<String>| values.iter().map(|value| places[value]).is_sorted();
-        let agree = places.len() == longest.len() && dictionaries.iter().all(in_order);
-        let mut values = Vec::from_iter(places.keys());
-        values.sort_by_key(|value| places[*value]);
-        let categories = Self {
-            keys: keys.clone(),
-            values: StringArray::from_iter_values(values),
-            is_ordered: is_ordered && agree,
-        };
+    /// They stay ordered only if one dictionary has them all.
+    pub fn merge(keys: &DataType, dictionaries: &[ArrayRef], is_ordered: bool) -> Option<Self> {
+        let longest = dictionaries.iter().map(|values| values.len()).max()?;
+        let values = cast(&merge_in_order(dictionaries).ok()??, &DataType::Utf8).ok()?;
         // Parquet's reader needs the count itself to be a key.
-        let count = cast(&UInt32Array::from(vec![places.len() as u32]), keys).ok()?;
-        count.is_valid(0).then_some(categories)
+        let count = cast(&UInt32Array::from(vec![values.len() as u32]), keys).ok()?;
+        count.is_valid(0).then(|| Self {
+            keys: keys.clone(),
+            values: values
+                .as_string::<i32>()
+                .iter()
+                .flatten()
+                .map(Some)
+                .collect(),
+            is_ordered: is_ordered && values.len() == longest,
+        })
     }
 
     pub fn of(field: &Field) -> Option<Self> {

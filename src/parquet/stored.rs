@@ -14,7 +14,7 @@ use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::fields::{leaves, map_children, map_columns};
-use super::notes::{self, Categories, dictionary};
+use super::notes::{self, CategoryNote, dictionary};
 use crate::keys::holds_type;
 
 /// `schema` as it is stored, still with its notes.
@@ -27,7 +27,7 @@ pub fn schema(schema: &Schema, keeps_units: bool) -> Result<Schema> {
         if !names.insert(name.clone()) {
             return plan_err!("a Parquet file cannot have two columns named '{name}'");
         }
-        match Categories::of(column) {
+        match CategoryNote::of(column) {
             Some(categories) => Ok(categories.field(column)),
             None => field(column, keeps_units).map_err(|error| in_column(name, error)),
         }

@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
 
-use crate::parquet::notes::{self, Categories};
+use crate::parquet::notes::{self, CategoryNote};
 use crate::table::Table;
 
 /// `table`, with the values of each ordered dictionary of strings noted in its field's metadata.
@@ -21,7 +21,7 @@ pub fn with_categories_noted(table: &Table) -> Result<Table> {
         if let DataType::Dictionary(keys, values) = field.data_type()
             && values.is_string()
             && field.dict_is_ordered() == Some(true)
-            && let Some(categories) = Categories::merge(keys, &dictionaries(table, column)?, true)
+            && let Some(categories) = CategoryNote::merge(keys, &dictionaries(table, column), true)
         {
             *field = categories.note_on(field.as_ref().clone()).into();
         }
@@ -35,7 +35,7 @@ pub fn with_notes_applied(result: &Table) -> Result<Table> {
     let plain = notes::without_notes(result.schema())?;
     let (mut fields, mut recoded) = (plain.fields().to_vec(), HashMap::new());
     for (column, noted) in result.schema().fields().iter().enumerate() {
-        let Some(categories) = Categories::of(noted) else {
+        let Some(categories) = CategoryNote::of(noted) else {
             continue;
         };
         let batches = result.batches().iter();
@@ -63,21 +63,12 @@ pub fn with_notes_applied(result: &Table) -> Result<Table> {
     })
 }
 
-fn dictionaries(table: &Table, column: usize) -> Result<Vec<Vec<String>>> {
+fn dictionaries(table: &Table, column: usize) -> Vec<ArrayRef> {
     let batches = table.batches().iter();
-    let all = batches.map(|batch| batch.column(column).as_any_dictionary().values());
+    let all = batches.map(|batch| batch.column(column).as_any_dictionary().values().clone());
     let mut all = Vec::from_iter(all);
     all.dedup_by(|a, b| a.to_data().ptr_eq(&b.to_data()));
-    let strings = |values: &ArrayRef| {
-        let values = cast(values, &DataType::Utf8)?;
-        Ok(values
-            .as_string::<i32>()
-            .iter()
-            .flatten()
-            .map(String::from)
-            .collect())
-    };
-    all.into_iter().map(strings).collect()
+    all
 }
 
 fn with_schema(

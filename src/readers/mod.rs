@@ -17,6 +17,7 @@ mod listing;
 mod memory;
 mod parquet;
 mod partitions;
+mod range_index;
 mod tables;
 mod text;
 
@@ -31,6 +32,7 @@ use self::copy::CopyOptionsRule;
 use self::format::{EXTENSIONS, FormatFactory};
 pub use self::memory::{with_categories_noted, with_notes_applied};
 use self::partitions::EscapedPartitionsRule;
+pub use self::range_index::with_index_column;
 use self::tables::{ExternalTables, NamedFiles};
 
 /// Gives a session the readers of the shell and the Python package.

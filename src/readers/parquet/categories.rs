@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::{Buf, Bytes};
 use datafusion::common::Result;
@@ -15,7 +16,7 @@ use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use super::schema::arrow_schema;
 use crate::parquet::fields::map_columns;
 use crate::parquet::footer::Footer;
-use crate::parquet::notes::Categories;
+use crate::parquet::notes::CategoryNote;
 
 /// Holds the file's own keys and order from its corrected footer until the table's schema is made.
 const DECLARED_KEYS: &str = "gpu_sort.declared_keys";
@@ -37,7 +38,7 @@ pub fn with_declaration(column: &Field) -> Field {
 }
 
 /// For each marked column of a file whose values are all in its dictionaries, those.
-pub type Dictionaries = HashMap<String, Vec<Vec<String>>>;
+pub type Dictionaries = HashMap<String, Vec<ArrayRef>>;
 
 pub async fn read(
     store: &Arc<dyn ObjectStore>,
@@ -89,7 +90,7 @@ fn dictionary_range(chunk: &ColumnChunkMetaData) -> Option<std::ops::Range<u64>>
 }
 
 /// `None` for a damaged page, of which the scan will tell.
-fn decode(chunk: &ColumnChunkMetaData, page: Bytes) -> Option<Vec<String>> {
+fn decode(chunk: &ColumnChunkMetaData, page: Bytes) -> Option<ArrayRef> {
     let length = page.len() as i64;
     let alone = (chunk.clone().into_builder())
         .set_dictionary_page_offset(Some(0))
@@ -109,9 +110,9 @@ fn decode(chunk: &ColumnChunkMetaData, page: Bytes) -> Option<Vec<String>> {
         let length = buf.try_get_u32_le().ok()? as usize;
         let text = String::from_utf8(buf.get(..length)?.to_vec()).ok()?;
         buf.advance(length);
-        Some(text)
+        Some(Some(text))
     });
-    values.collect()
+    Some(Arc::new(values.collect::<Option<StringArray>>()?))
 }
 
 /// `table`, with a note of the categories in place of each mark.
@@ -122,7 +123,7 @@ pub fn noted(table: &Schema, files: &[Dictionaries]) -> Result<Schema> {
         let is_ordered = column.metadata_mut().remove(DECLARED_ORDERED).is_some();
         let categories = keys.and_then(|keys| {
             let all = files.iter().map(|file| file.get(column.name()).cloned());
-            Categories::merge(
+            CategoryNote::merge(
                 &keys.parse().ok()?,
                 &all.collect::<Option<Vec<_>>>()?.concat(),
                 is_ordered,

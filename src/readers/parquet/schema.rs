@@ -21,11 +21,12 @@ use datafusion::parquet::errors::{self, ParquetError};
 use datafusion::parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData};
 use datafusion::parquet::schema::types::ColumnDescriptor;
 
-use super::{categories, pandas};
+use super::categories;
 use crate::parquet::fields::{map_columns, map_leaves};
 use crate::parquet::footer::Footer;
 use crate::parquet::notes::{self, note_logical_type};
 use crate::parquet::stored::{is_rare, with_wide_keys};
+use crate::readers::range_index::drop_foreign_range;
 
 pub fn arrow_schema(footer: &ParquetMetaData) -> errors::Result<Schema> {
     let file = footer.file_metadata();
@@ -146,9 +147,8 @@ pub fn of_table(
     let mut metadata = None;
     for (file, footer) in files.iter().zip(footers) {
         let mut schema = as_configured(footer, options)?;
-        if files.len() > 1 {
-            pandas::forget_range_index(&mut schema.metadata);
-        }
+        let rows = (files.len() == 1).then(|| footer.file_metadata().num_rows());
+        drop_foreign_range(&mut schema.metadata, rows);
         keep_common(
             metadata.get_or_insert_with(|| schema.metadata.clone()),
             &schema.metadata,
