@@ -119,7 +119,7 @@ def test_ctrl_c_removes_a_write_before_python_exits(python, tmp_path):
         session = gpu.Session({{"datafusion.execution.soft_max_rows_per_output_file": 500}})
         rows = "SELECT * FROM range(1000000000) ORDER BY value"
         try:
-            session.sql(f"COPY ({{rows}}) TO './' STORED AS PARQUET")
+            session.sql(f"COPY ({{rows}}) TO 'ranges/' STORED AS PARQUET")
         except KeyboardInterrupt:
             os._exit(0)
         sys.exit(1)

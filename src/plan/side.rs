@@ -10,7 +10,8 @@ const MIN_ROWS_WARM: usize = 50_000;
 const MIN_ROWS_COLD: usize = 6_000_000;
 /// The fewest rows that also repay compiling the kernels.
 const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
-/// Up to this LIMIT DataFusion's TopK, which also prunes the scan, beats the link.
+/// Up to this LIMIT DataFusion's TopK stays. It can lose on random rows in memory, but it prunes
+/// scans and uploads nothing.
 const SMALL_LIMIT: usize = 10_000;
 /// Below this LIMIT, TopK is done before a driver would have started.
 const MIN_LIMIT_COLD: usize = 50_000;
@@ -78,5 +79,5 @@ impl Choice {
 /// Why a sort with this limit stays on the CPU, if it does.
 pub fn small_limit(limit: Option<usize>) -> Option<String> {
     let small = limit.filter(|&limit| limit <= SMALL_LIMIT)?;
-    Some(format!("TopK is faster for a LIMIT of {small}"))
+    Some(format!("a LIMIT of {small} is at most {SMALL_LIMIT}"))
 }

@@ -23,13 +23,14 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
 use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::parquet::ParquetReader;
 use super::text::{CsvReader, JsonReader};
 use super::{copy, listing};
 use crate::parquet::notes::without_notes;
 use crate::plan::Plan;
-use crate::plan::write::{SortedSink, is_sorted, takes_writes};
+use crate::plan::write::{SortedSink, keeps_order_of, takes_writes};
 
 pub const EXTENSIONS: [(&str, Kind); 7] = [
     ("parquet", Kind::Parquet),
@@ -301,7 +302,8 @@ impl FileFormat for Format {
         mut config: FileSinkConfig,
         order: Option<LexRequirement>,
     ) -> Result<Plan> {
-        if order.is_some() || is_sorted(&input) {
+        // The query's own ORDER BY, not an order that its source happens to have.
+        if keeps_order_of(&input, |node| node.is::<SortExec>()) {
             copy::check_directory_is_new(session, &config).await?;
         }
         let noted = config.output_schema.clone();

@@ -70,7 +70,7 @@ async fn with_no_disk_they_are_as_large_as_memory_allows() {
         Folder::new(),
     );
     session.run(&folder.copy(BY_ID, "o.parquet", PLAIN)).await;
-    assert_eq!(rows_of_groups(&folder), [8000, 8000, 4000]);
+    assert_eq!(rows_of_groups(&folder), [8192, 8192, 3616]);
 }
 
 #[tokio::test]
@@ -79,7 +79,7 @@ async fn each_partition_is_in_order_whatever_the_memory() {
     for (session, partitions, files) in [
         (Session::new(), 90, 90..91),
         (limited(1 << 20), 5, 5..6),
-        (limited(1 << 20), 90, 91..900),
+        (limited(1 << 20), 300, 301..3000),
     ] {
         let (session, folder) = (wide_table(session, 27_000, partitions), Folder::new());
         session

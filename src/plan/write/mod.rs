@@ -10,5 +10,5 @@ mod sink;
 mod stock;
 
 pub use planner::SinkKeeper;
-pub use rule::{SortedParquetRule, is_sorted, takes_writes};
+pub use rule::{SortedParquetRule, keeps_order_of, takes_writes};
 pub use sink::SortedSink;

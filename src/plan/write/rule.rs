@@ -68,11 +68,15 @@ fn replacement(node: &Plan) -> Option<Plan> {
 }
 
 /// Whether the rows are in some order, even one whose keys a projection has dropped.
-pub fn is_sorted(plan: &Plan) -> bool {
+fn is_sorted(plan: &Plan) -> bool {
+    keeps_order_of(plan, |node| node.output_ordering().is_some())
+}
+
+/// Whether the rows of `plan` are in the order of a node, itself included, that `is_source`.
+pub fn keeps_order_of(plan: &Plan, is_source: fn(&Plan) -> bool) -> bool {
     let mut children = plan
         .children()
         .into_iter()
         .zip(plan.maintains_input_order());
-    plan.output_ordering().is_some()
-        || children.any(|(child, keeps_order)| keeps_order && is_sorted(child))
+    is_source(plan) || children.any(|(child, keeps)| keeps && keeps_order_of(child, is_source))
 }

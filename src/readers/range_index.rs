@@ -1,0 +1,99 @@
+//! The index that pandas stores as only the bounds of a range, whose labels cannot move with rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::Result;
+use serde_json::{Value, json};
+
+use crate::parquet::notes::PANDAS;
+use crate::table::Table;
+
+/// Labels that are more than the numbers of the rows.
+pub(super) struct RangeIndex {
+    /// The column that is to hold them.
+    pub field: Field,
+    pub start: i64,
+    pub step: i64,
+}
+
+impl RangeIndex {
+    /// The index of `schema`, whose metadata then has it as a column.
+    pub fn take(schema: &mut Schema) -> Option<Self> {
+        let (mut pandas, range) = split(&schema.metadata)?;
+        let (start, step) = (range["start"].as_i64()?, range["step"].as_i64()?);
+        let label = &range["name"];
+        if (start, step, label) == (0, 1, &Value::Null) {
+            return None;
+        }
+        let generated = (0..).map(|level| format!("__index_level_{level}__"));
+        let mut names = label
+            .as_str()
+            .map(String::from)
+            .into_iter()
+            .chain(generated);
+        let name = names.find(|name| schema.index_of(name).is_err())?;
+        pandas["index_columns"] = json!([name]);
+        pandas["columns"].as_array_mut()?.push(json!({
+            "name": label,
+            "field_name": name,
+            "pandas_type": "int64",
+            "numpy_type": "int64",
+            "metadata": null,
+        }));
+        schema.metadata.insert(PANDAS.into(), pandas.to_string());
+        let field = Field::new(name, DataType::Int64, true);
+        Some(Self { field, start, step })
+    }
+
+    /// `schema`, with the column at its end.
+    pub fn appended_to(&self, schema: &Schema) -> Schema {
+        let fields = [&schema.fields()[..], &[Arc::new(self.field.clone())]].concat();
+        Schema::new_with_metadata(fields, schema.metadata().clone())
+    }
+}
+
+/// The `pandas` entry without its range, and the range.
+fn split(metadata: &HashMap<String, String>) -> Option<(Value, Value)> {
+    let mut pandas: Value = serde_json::from_str(metadata.get(PANDAS)?).ok()?;
+    let index = pandas.get_mut("index_columns")?.as_array_mut()?;
+    let range = index.pop_if(|last| last["kind"] == "range")?;
+    Some((pandas, range))
+}
+
+/// Drops a range that does not label exactly these `rows`, since it is that of another table.
+pub(super) fn drop_foreign_range(metadata: &mut HashMap<String, String>, rows: Option<i64>) {
+    let length = |range: &Value| {
+        let [start, stop, step] = ["start", "stop", "step"].map(|key| range[key].as_i64());
+        let span = stop?.checked_sub(start?)?.checked_mul(step?.signum())?;
+        let step = step.filter(|&step| step != 0)?.unsigned_abs();
+        Some((span.max(0) as u64).div_ceil(step) as i64)
+    };
+    if let Some((pandas, range)) = split(metadata)
+        && (rows.is_none() || length(&range) != rows)
+    {
+        metadata.insert(PANDAS.into(), pandas.to_string());
+    }
+}
+
+/// `table`, with a last column for the labels of a pandas range index, so that they move with
+/// their rows. The default index, an unnamed 0, 1, 2 and so on, gets none.
+pub fn with_index_column(table: &Table) -> Result<Table> {
+    let mut schema = table.schema().as_ref().clone();
+    drop_foreign_range(&mut schema.metadata, Some(table.num_rows() as i64));
+    let Some(index) = RangeIndex::take(&mut schema) else {
+        return Table::try_new(schema.into(), table.batches().to_vec());
+    };
+    let schema = Arc::new(index.appended_to(&schema));
+    let mut labels = std::iter::successors(Some(index.start), |last| {
+        Some(last.wrapping_add(index.step))
+    });
+    let batches = table.batches().iter().map(|batch| {
+        let labels = Int64Array::from_iter_values(labels.by_ref().take(batch.num_rows()));
+        let columns = [batch.columns(), &[Arc::new(labels)]].concat();
+        Ok(RecordBatch::try_new(schema.clone(), columns)?)
+    });
+    Table::try_new(schema.clone(), batches.collect::<Result<_>>()?)
+}
