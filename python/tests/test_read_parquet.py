@@ -107,6 +107,17 @@ def test_int96_keeps_its_value(sql, times, store_schema):
     assert pq.read_table(sql.rewrite()).equals(expected)
 
 
+def test_declared_columns_keep_their_times_too(sql):
+    times = pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))
+    write_int96(times)
+    sql("CREATE EXTERNAL TABLE t (at TIMESTAMP) STORED AS PARQUET LOCATION 'in.parquet'")
+    assert sql("SELECT at FROM t")["at"].chunk(0) == times
+    duckdb.sql("COPY (SELECT INTERVAL 14 MONTHS AS term) TO 'terms.parquet'")
+    sql("CREATE EXTERNAL TABLE u (term INTERVAL) STORED AS PARQUET LOCATION 'terms.parquet'")
+    with pytest.raises(RuntimeError, match="intervals of months"):
+        sql("SELECT * FROM u")
+
+
 def test_the_months_of_an_interval_are_not_dropped(sql):
     duckdb.sql("COPY (SELECT 1 AS k, INTERVAL 14 MONTHS AS term) TO 'in.parquet'")
     with pytest.raises(RuntimeError, match="column 'term' has intervals of months"):
@@ -118,6 +129,79 @@ def test_128_bit_integers_are_refused_by_name(sql):
     pl.DataFrame({"k": [1], "big": pl.Series([1], dtype=pl.Int128)}).write_parquet("in.parquet")
     with pytest.raises(RuntimeError, match="column 'big' has 128-bit integers"):
         sql.rewrite()
+
+
+def test_128_bit_integers_in_an_arrow_file_are_refused_too(sql):
+    pl.DataFrame({"big": pl.Series([1], dtype=pl.Int128)}).write_ipc("in.arrow")
+    with pytest.raises(RuntimeError, match="column 'big' has 128-bit integers"):
+        sql("SELECT * FROM 'in.arrow'")
+
+
+def test_a_footer_that_counts_no_rows_hides_none(sql):
+    write("in.parquet", {"k": range(21)})
+    # In Thrift, the file's count of 21 is the one before the list of row groups.
+    count, zero = b"\x16\x2a\x19\x1c", b"\x16\x00\x19\x1c"
+    Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(count, zero))
+    assert pq.read_metadata("in.parquet").num_rows == 0
+    assert sql.column("SELECT k FROM 'in.parquet' ORDER BY k") == list(range(21))
+
+
+@pytest.mark.parametrize("pattern", ["d/*/*.parquet", "d/y=*/*.parquet", "d/**/*.parquet"])
+def test_a_pattern_matches_names_with_an_equals_sign(sql, pattern):
+    write("d/y=1/a.parquet", {"k": [1]})
+    write("d/y=2/day=3.parquet", {"k": [2]})
+    assert sql.column(f"SELECT k FROM '{pattern}' ORDER BY k") == [1, 2]
+
+
+def test_a_name_that_looks_like_a_pattern_is_that_file(sql):
+    write("in[1].parquet", {"k": [2, 1]})
+    assert pq.read_table(sql.rewrite("in[1].parquet", "out[1].parquet"))["k"].to_pylist() == [1, 2]
+
+
+def test_data_with_no_extension_is_not_skipped(sql):
+    write("d/a.parquet", {"k": [1]})
+    write("d/000000_0", {"k": [2]})
+    with pytest.raises(RuntimeError, match="000000_0 has no extension"):
+        sql("SELECT * FROM 'd/'")
+    sql("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'd/'")
+    assert sql.column("SELECT k FROM t ORDER BY k") == [1, 2]
+
+
+def test_rows_can_be_added_to_a_folder_of_sparks(sql):
+    write("d/y=1/a.parquet", {"k": [1]})
+    Path("d/_SUCCESS").touch()
+    sql("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'd/'")
+    sql("INSERT INTO t VALUES (2, '2')")
+    assert sql.column("SELECT k FROM t ORDER BY y") == [1, 2]
+
+
+def test_the_data_folder_of_an_iceberg_table_is_refused(sql):
+    write("ice/data/a.parquet", {"k": [1]})
+    Path("ice/metadata").mkdir()
+    Path("ice/metadata/v1.metadata.json").write_text("{}")
+    for name in ["ice/data/", "ice/data/*.parquet", "ice"]:
+        with pytest.raises(RuntimeError, match="Iceberg"):
+            sql(f"SELECT * FROM '{name}'")
+
+
+def test_a_table_can_have_the_name_of_a_folder(sql):
+    write("data/2024/a.parquet", {"k": [1]})
+    sql("CREATE TABLE data AS SELECT 2 AS k")
+    assert sql.column("SELECT k FROM data") == [2]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT v FROM 'in.parquet' ORDER BY v",
+        "SELECT max(v) AS m FROM 'in.parquet' GROUP BY g ORDER BY m DESC NULLS LAST",
+        "SELECT min(v) AS m FROM 'in.parquet' GROUP BY g ORDER BY m",
+    ],
+)
+@pytest.mark.parametrize("values", [[NAN, 5, 3, 2, 1], [0, -0.0, NAN, 1, None]])
+def test_a_limit_of_groups_gives_the_rows_of_the_full_sort(sql, query, values):
+    write("in.parquet", {"g": range(5), "v": values})
+    assert shown(sql.column(f"{query} LIMIT 1")) == shown(sql.column(query)[:1])
 
 
 def test_a_folder_is_all_of_its_data_and_nothing_else(sql):

@@ -105,3 +105,42 @@ def test_a_late_key_and_long_numbers_of_json_are_kept(sql):
     assert sql("SELECT s, new FROM 't.json' ORDER BY k LIMIT 1").to_pylist() == [
         {"s": {"n": Decimal("12345678901234567.89"), "m": [2**64 - 1]}, "new": "a"}
     ]
+
+
+def test_decimal_commas_do_not_hide_the_semicolon(sql):
+    write("t.csv", ["id;Price, EUR", "10;1,5", "2;2,5"])
+    assert sql("SELECT * FROM 't.csv'").to_pydict() == {"id": [10, 2], "Price, EUR": ["1,5", "2,5"]}
+
+
+def test_one_column_can_have_a_delimiter_in_its_name(sql):
+    write("t.csv", ["a|b", "1", "2"])
+    assert sql("SELECT * FROM 't.csv'").to_pydict() == {"a|b": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["k", "3", "", "1"], "blank lines, which may be nulls"),
+        (["k,v", '1,"Big" Al'], "after its closing quote"),
+        (["Sales,,", "k,v,w", "1,2,3"], "no title"),
+    ],
+)
+def test_what_could_be_misread_is_refused(sql, lines, cause):
+    write("t.csv", lines)
+    with pytest.raises(RuntimeError, match=cause):
+        sql("SELECT * FROM 't.csv'")
+
+
+def test_files_of_no_rows_are_read(sql):
+    write("d/a.csv", [""])
+    write("d/b.csv", ["k;v", "1;2"])
+    assert sql.column("SELECT v FROM 'd/'") == [2]
+    sql("COPY (SELECT * FROM 'd/' WHERE k < 0) TO 'none.json'")
+    assert sql.column("SELECT count(*) FROM 'none.json'") == [0]
+
+
+def test_an_insert_keeps_the_tables_delimiter(sql):
+    write("d/a.csv", ["k;v", "1;x"])
+    sql("CREATE EXTERNAL TABLE t (k INT, v TEXT) STORED AS CSV LOCATION 'd/'")
+    sql("INSERT INTO t VALUES (2, 'y')")
+    assert sql.column("SELECT v FROM t ORDER BY k") == ["x", "y"]

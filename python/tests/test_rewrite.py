@@ -133,7 +133,7 @@ def test_a_polars_frame_is_written(either_sql, order):
 
 
 def test_footer_entries_stay_only_while_they_are_true(sql):
-    entries = {"owner": "us", "geo": json.dumps({"columns": {}})}
+    entries = {"owner": "us", "geo": json.dumps({"columns": {"v": {}}})}
     pq.write_table(pa.table({"k": [2, 1], "v": [1, 2]}, metadata=entries), "in.parquet")
     for columns, kept in [("*", {b"owner", b"geo"}), ("k", {b"geo"}), ("k, 'a' AS v", set())]:
         sql(f"COPY (SELECT {columns} FROM 'in.parquet' ORDER BY k) TO 'out.parquet'")

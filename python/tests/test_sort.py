@@ -307,7 +307,7 @@ def test_indices_are_a_table_and_an_array(table):
 
 def test_auto_says_why_it_used_the_cpu(table):
     assert "fewer than" in gpu.sort(table, "k").fallback_reasons[0]
-    assert "TopK" in gpu.sort(table, "k", limit=5).fallback_reasons[0]
+    assert "a LIMIT of 5" in gpu.sort(table, "k", limit=5).fallback_reasons[0]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ FLAT = [
     *(pa.time64(unit) for unit in ["us", "ns"]),
     *(pa.timestamp(unit) for unit in ["s", "ms", "us", "ns"]),
     pa.timestamp("s", "Europe/Oslo"),
+    pa.timestamp("us", "+05:30"),
     *(pa.duration(unit) for unit in ["s", "ms", "us", "ns"]),
     pa.string(),
     pa.large_string(),
@@ -245,3 +246,15 @@ def test_what_parquet_cannot_hold_is_refused_by_name(sql, array):
     with pytest.raises(RuntimeError, match="column 'odd'"):
         sql("COPY (SELECT * FROM t ORDER BY k) TO 'out.parquet'")
     assert not os.listdir()
+
+
+@pytest.mark.parametrize("inner", [flat(pa.int64()), flat(pa.string()), runs(flat(pa.int64()))])
+def test_short_chunks_with_full_dictionaries(either_sql, inner):
+    rng = random.Random(SEED)
+    chunks = [dictionary(inner)(90, rng) for _ in range(4)]
+    columns = {"k": range(360), "c": pa.chunked_array([chunk.array for chunk in chunks])}
+    either_sql.session.register("t", pa.table(columns))
+    either_sql("SET datafusion.execution.batch_size = 64")
+    either_sql("COPY (SELECT * FROM t ORDER BY k) TO 'out.parquet'")
+    expected = [value for chunk in chunks for value in chunk.values]
+    assert pq.read_table("out.parquet")["c"].to_pylist() == expected

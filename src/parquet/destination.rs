@@ -32,6 +32,8 @@ pub fn local_path(store: &dyn ObjectStore, path: &Path) -> Option<PathBuf> {
 pub struct Destination {
     pub store: Arc<dyn ObjectStore>,
     pub is_one_file: bool,
+    /// A file ends soon after this many.
+    pub rows_in_a_file: usize,
     target: Path,
     extension: String,
     /// Keeps the files apart from those of other writes.
@@ -50,7 +52,12 @@ impl Destination {
         let (target, is_one_file) = (config.table_paths[0].prefix(), is_one_file(config));
         let local = local_path(&store, target).filter(|path| !is_one_file || path.is_file());
         let staging = local.map(|path| Staging::for_target(&path));
+        let options = &context.session_config().options().execution;
         Ok(Self {
+            rows_in_a_file: match is_one_file {
+                true => usize::MAX,
+                false => options.soft_max_rows_per_output_file.get(),
+            },
             staging: staging
                 .transpose()
                 .map_err(|error| failure(target, error))?,
@@ -61,6 +68,11 @@ impl Destination {
             id: RandomState::new().hash_one(SystemTime::now()),
             names: vec![],
         })
+    }
+
+    /// Has the files written under their final names.
+    pub fn forgo_staging(&mut self) {
+        self.staging = None;
     }
 
     /// Where to write the next file of `directory`, which is relative to the target.

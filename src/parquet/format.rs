@@ -70,8 +70,9 @@ impl Format {
             let entry = options.key_value_metadata.entry(key.clone());
             entry.or_insert_with(|| Some(value.clone()));
         }
+        let declared = Arc::new(stored::without_views(&schema)?);
         if !options.global.skip_arrow_metadata {
-            options.arrow_schema(&schema);
+            options.arrow_schema(&declared);
         }
         let sorting = keys
             .as_ref()
@@ -82,7 +83,7 @@ impl Format {
             .with_properties(properties.build())
             .with_skip_arrow_metadata(options.global.skip_arrow_metadata);
         // Arrow's writer completes the file's metadata.
-        let model = ArrowWriter::try_new_with_options(io::sink(), schema.clone(), options)?;
+        let model = ArrowWriter::try_new_with_options(io::sink(), declared, options)?;
         let (model, _) = model.into_serialized_writer()?;
         Ok(Self {
             shortcut: Shortcut::new(&schema, model.properties()),
@@ -123,7 +124,8 @@ impl Format {
     }
 }
 
-fn stored_columns(config: &FileSinkConfig) -> Result<Vec<usize>> {
+/// The input columns that go into the files.
+pub fn stored_columns(config: &FileSinkConfig) -> Result<Vec<usize>> {
     let input = config.output_schema();
     let is_stored = |&column: &usize| {
         let mut partitions = config.table_partition_cols.iter();
@@ -132,7 +134,7 @@ fn stored_columns(config: &FileSinkConfig) -> Result<Vec<usize>> {
     };
     let columns: Vec<_> = (0..input.fields().len()).filter(is_stored).collect();
     match columns.is_empty() {
-        true => plan_err!("a Parquet file needs a column that is not in PARTITIONED BY"),
+        true => plan_err!("a file needs a column that is not in PARTITIONED BY"),
         false => Ok(columns),
     }
 }

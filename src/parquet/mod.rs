@@ -30,7 +30,7 @@ mod rows;
 mod staging;
 mod statistics;
 pub mod stored;
-mod upload;
+pub mod upload;
 
 use datafusion::common::{Result, exec_datafusion_err};
 use tokio::task::JoinError;

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, UInt64Array, make_array};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Result, exec_err};
@@ -20,8 +20,10 @@ const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
 const SOURCE_COLUMNS: &str = "gpu_sort.source_columns";
 
 pub const PANDAS: &str = "pandas";
-/// Footer entries that describe columns one by one, and whose readers skip those that are gone.
-const BY_COLUMN: [&str; 2] = [PANDAS, "geo"];
+/// GeoParquet's entry, whose readers skip the columns that are gone.
+const GEO: &str = "geo";
+/// How the entry starts in which Polars lists the values of an `Enum`.
+const POLARS_ENUM: &str = "_PL_ENUM_VALUES";
 
 fn read(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
     serde_json::from_str(metadata.get(key)?).ok()
@@ -53,8 +55,7 @@ impl CategoryNote {
         let longest = dictionaries.iter().map(|values| values.len()).max()?;
         let values = cast(&merge_in_order(dictionaries).ok()??, &DataType::Utf8).ok()?;
         // Parquet's reader needs the count itself to be a key.
-        let count = cast(&UInt32Array::from(vec![values.len() as u32]), keys).ok()?;
-        count.is_valid(0).then(|| Self {
+        can_count(keys, values.len()).then(|| Self {
             keys: keys.clone(),
             values: values
                 .as_string::<i32>()
@@ -110,13 +111,52 @@ impl CategoryNote {
     }
 }
 
-/// `schema`, with no categories noted on its columns.
+/// `schema`, with no categories claimed for its columns.
 pub fn without_categories(schema: &Schema) -> Result<Schema> {
-    map_columns(schema, |column| {
-        let mut column = column.clone();
-        column.metadata_mut().remove(CATEGORIES);
-        Ok(column)
-    })
+    map_columns(schema, uncategorized)
+}
+
+/// `field`, for values that may be none of its categories.
+pub fn uncategorized(field: &Field) -> Result<Field> {
+    let mut field = map_children(field, &mut uncategorized)?.with_dict_is_ordered(false);
+    (field.metadata_mut()).retain(|key, _| key != CATEGORIES && !key.starts_with(POLARS_ENUM));
+    Ok(field)
+}
+
+/// Where the values of a result's column come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// All are from a table's column of this name.
+    Source(String),
+    /// Its field's metadata holds, but the footer does not describe it.
+    Computed,
+    /// It has the metadata of one column, and values from elsewhere.
+    Mixed,
+}
+
+/// `schema`, without what is no longer true of columns that have these origins.
+pub fn with_origins(schema: &Schema, origins: &[Origin]) -> Result<Schema> {
+    fn bare(field: &Field) -> Result<Field> {
+        let field = map_children(field, &mut bare)?.with_dict_is_ordered(false);
+        Ok(field.with_metadata(HashMap::new()))
+    }
+    let mut source = read(schema.metadata(), SOURCE_COLUMNS);
+    let mut origins = origins.iter();
+    let mut schema = map_columns(schema, |column| {
+        let (name, origin) = (column.name(), origins.next());
+        if origin.is_some_and(|origin| *origin != Origin::Source(name.clone()))
+            && let Some(described) = source.as_mut().and_then(|source| source.get_mut(name))
+        {
+            *described = Value::Null;
+        }
+        match origin {
+            Some(Origin::Mixed) => bare(column),
+            _ => Ok(column.clone()),
+        }
+    })?;
+    let source = source.map(|source| (SOURCE_COLUMNS.into(), source.to_string()));
+    schema.metadata.extend(source);
+    Ok(schema)
 }
 
 /// Notes a logical type that Arrow reads as plain bytes or a plain struct.
@@ -194,21 +234,34 @@ pub fn without_notes(schema: &Schema) -> Result<Schema> {
         Ok(field)
     }
     let mut plain = map_columns(schema, plain)?;
-    if let Some(Value::Object(before)) = read(schema.metadata(), SOURCE_COLUMNS) {
-        let now = columns_of(schema);
-        let keeps_types = (now.iter()).all(|(name, now)| before.get(name).is_none_or(|t| t == now));
-        plain.metadata.retain(|key, _| match key.as_str() {
-            SOURCE_COLUMNS => false,
-            key if BY_COLUMN.contains(&key) => keeps_types,
-            _ => now == before,
+    let now = columns_of(schema);
+    let before = read(schema.metadata(), SOURCE_COLUMNS);
+    let before = before.as_ref().and_then(Value::as_object).unwrap_or(&now);
+    let is_unchanged = |name: &str| {
+        now.get(name)
+            .is_some_and(|now| before.get(name) == Some(now))
+    };
+    let holds = |name: &String| !now.contains_key(name) || is_unchanged(name);
+    let geo = read(schema.metadata(), GEO).unwrap_or_default();
+    let mut geometries = geo["columns"].as_object().into_iter().flatten();
+    let keeps_geometries = geometries.all(|(name, _)| holds(name));
+    plain.metadata.retain(|key, _| match key.as_str() {
+        SOURCE_COLUMNS => false,
+        PANDAS => true,
+        GEO => keeps_geometries,
+        _ => now == *before,
+    });
+    if let Some(mut pandas) = read(&plain.metadata, PANDAS) {
+        let mut keep = |list, name_of: fn(&Value) -> Option<&str>| {
+            if let Some(Value::Array(entries)) = pandas.get_mut(list) {
+                entries.retain(|entry| name_of(entry).is_some_and(is_unchanged));
+            }
+        };
+        // An index with no name here is only the bounds of a range, which would label other rows.
+        keep("index_columns", Value::as_str);
+        keep("columns", |it| {
+            it["field_name"].as_str().or(it["name"].as_str())
         });
-    }
-    // pandas can store an index as only the bounds of a range, which would label other rows.
-    if let Some(mut pandas) = read(&plain.metadata, PANDAS)
-        && let Some(Value::Array(index)) = pandas.get_mut("index_columns")
-        && !index.iter().all(Value::is_string)
-    {
-        index.clear();
         plain.metadata.insert(PANDAS.into(), pandas.to_string());
     }
     Ok(plain)
@@ -217,4 +270,9 @@ pub fn without_notes(schema: &Schema) -> Result<Schema> {
 /// The type of a dictionary with these keys and values.
 pub fn dictionary(keys: &DataType, values: &DataType) -> DataType {
     DataType::Dictionary(keys.clone().into(), values.clone().into())
+}
+
+/// Whether the integer type `keys` holds `count`.
+pub fn can_count(keys: &DataType, count: usize) -> bool {
+    cast(&UInt64Array::from(vec![count as u64]), keys).is_ok_and(|count| count.is_valid(0))
 }

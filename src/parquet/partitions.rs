@@ -128,7 +128,7 @@ fn directory(values: &RecordBatch, row: usize) -> Result<Path> {
 }
 
 /// Escapes each `=` in the value of the folder `name=value`, as Hive does and `Path` does not.
-pub fn escape_value(folder: &str) -> String {
+fn escape_value(folder: &str) -> String {
     match folder.split_once('=') {
         Some((name, value)) => format!("{name}={}", value.replace('=', "%3D")),
         None => folder.into(),

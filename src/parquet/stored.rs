@@ -13,7 +13,7 @@ use datafusion::common::{DataFusionError, Result, exec_err, not_impl_err, plan_e
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::fields::{leaves, map_children, map_columns};
+use super::fields::{leaves, map_children, map_columns, map_leaves};
 use super::notes::{self, CategoryNote, dictionary};
 use crate::keys::holds_type;
 
@@ -52,6 +52,10 @@ fn field(input: &Field, keeps_units: bool) -> Result<Field> {
         Timestamp(TimeUnit::Second, zone) if !keeps_units => {
             as_type(&Timestamp(TimeUnit::Millisecond, zone.clone()))
         }
+        // The instants stay the same.
+        Timestamp(unit, _) if is_rare(input.data_type()) && !notes::has_logical_type(input) => {
+            as_type(&Timestamp(*unit, Some("UTC".into())))
+        }
         Time32(TimeUnit::Second) if !keeps_units => as_type(&Time32(TimeUnit::Millisecond)),
         Date64 if !keeps_units => as_type(&Date32),
         Decimal256(precision @ ..=38, scale) => as_type(&Decimal128(*precision, *scale)),
@@ -70,10 +74,31 @@ fn field(input: &Field, keeps_units: bool) -> Result<Field> {
 
 /// Whether Parquet has the type, and some of its readers do not.
 pub fn is_rare(data_type: &DataType) -> bool {
-    matches!(
-        data_type,
-        DataType::Interval(_) | DataType::Decimal256(39.., _)
-    )
+    match data_type {
+        // Polars takes only those offsets that are also named zones.
+        DataType::Timestamp(_, Some(zone)) if zone.starts_with(['+', '-']) => {
+            let hours = zone
+                .strip_suffix(":00")
+                .and_then(|hours| hours.parse().ok());
+            !matches!(hours, Some(-12i8..=14))
+        }
+        other => matches!(other, DataType::Interval(_) | DataType::Decimal256(39.., _)),
+    }
+}
+
+/// `schema` as a file declares it. pyarrow can neither filter nor sort views, which DataFusion
+/// makes of all the strings that it reads.
+pub fn without_views(schema: &Schema) -> Result<Schema> {
+    let mut plain = |leaf: &Field| Ok(leaf.clone().with_data_type(unviewed(leaf.data_type())));
+    map_columns(schema, |column| map_leaves(column, &mut plain))
+}
+
+fn unviewed(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other.clone(),
+    }
 }
 
 fn is_unstorable(data_type: &DataType) -> bool {
@@ -99,12 +124,9 @@ pub fn with_wide_keys(field: &Field) -> Field {
         wide => wide,
     };
     // Parquet's reader and writer take no dictionary of views.
-    let values = match values.as_ref() {
-        DataType::Utf8View => &DataType::Utf8,
-        DataType::BinaryView => &DataType::Binary,
-        other => other,
-    };
-    let wide = field.clone().with_data_type(dictionary(keys, values));
+    let wide = field
+        .clone()
+        .with_data_type(dictionary(keys, &unviewed(values)));
     wide.with_dict_is_ordered(false)
 }
 
@@ -116,9 +138,10 @@ pub fn values(array: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     if array.data_type() == stored.data_type() {
         return Ok(array.clone());
     }
-    // A cast would go through all of a large dictionary for each batch.
+    // A cast would go through all of a large dictionary for each batch. Of runs, `take` loses nulls.
+    let is_runs = |values: &ArrayRef| matches!(values.data_type(), DataType::RunEndEncoded(..));
     let array = match array.as_any_dictionary_opt() {
-        Some(coded) if coded.values().len() > array.len() => {
+        Some(coded) if coded.values().len() > array.len() && !is_runs(coded.values()) => {
             take(coded.values(), coded.keys(), None)?
         }
         _ => array.clone(),

@@ -27,7 +27,8 @@ pub trait GpuSortExt {
     /// Installs the optimizer rule, the `gpu_sort.*` settings and the `gpu_devices()` table.
     ///
     /// It starts no driver, and a second call changes nothing. On a builder, call it after
-    /// `with_config` and `with_physical_optimizer_rules`, which overwrite what it adds.
+    /// `with_config`, `with_physical_optimizer_rules` and `with_query_planner`, which overwrite
+    /// what it adds.
     #[must_use]
     fn with_gpu_sort(self) -> Self;
 }

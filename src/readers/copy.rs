@@ -1,21 +1,27 @@
 //! Keeps `COPY` from ignoring what its options and its target ask for.
 
+use std::sync::Arc;
+
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, config_err, plan_err};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::file_format::{file_type_to_format, format_as_file_type};
 use datafusion::datasource::physical_plan::FileSinkConfig;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::object_store::ObjectStoreExt;
 use datafusion::optimizer::AnalyzerRule;
 use futures::{TryStreamExt, future};
 
-use super::format::{FileName, Kind};
-use super::listing::is_hidden;
+use super::format::{FileName, FormatFactory, Kind};
+use super::lineage;
+use super::listing::{self, is_hidden};
 use crate::parquet::destination::is_one_file;
 
 const KEEP_PARTITION_COLUMNS: &str = "execution.keep_partition_by_columns";
 
-/// Refuses the options that DataFusion would drop, and writes `o.csv.gz` compressed.
+/// Refuses the options that DataFusion would drop, writes `o.csv.gz` compressed, and tells the
+/// format where the columns come from.
 #[derive(Debug)]
 pub struct CopyOptionsRule;
 
@@ -39,6 +45,15 @@ impl AnalyzerRule for CopyOptionsRule {
             if let Some(codec) = FileName::compression_of(&copy.output_url).filter(|_| is_text) {
                 let option = copy.options.entry("format.compression".into());
                 option.or_insert_with(|| codec.to_string());
+            }
+            copy.output_url = listing::literally(&copy.output_url)?;
+            let format = file_type_to_format(&copy.file_type).ok();
+            if let Some(ours) = format
+                .as_ref()
+                .and_then(|it| it.downcast_ref::<FormatFactory>())
+            {
+                let format = ours.clone().copying(lineage::origins(&copy.input));
+                copy.file_type = format_as_file_type(Arc::new(format));
             }
             Ok(Transformed::yes(LogicalPlan::Copy(copy)))
         })
@@ -69,5 +84,17 @@ pub async fn check_directory_is_new(session: &dyn Session, config: &FileSinkConf
              INSERT INTO it. To replace the data, COPY to a new directory and remove this one",
             file.location.filename().unwrap_or_default()
         ),
+    }
+}
+
+/// Refuses to replace a file with one of no columns, which is what `COPY (FROM t)` writes.
+pub async fn check_file_is_new(session: &dyn Session, config: &FileSinkConfig) -> Result<()> {
+    let target = &config.table_paths[0];
+    let store = session.runtime_env().object_store(target)?;
+    match store.head(target.prefix()).await {
+        Ok(_) => {
+            plan_err!("the query has no columns, and would empty a file. Start it with SELECT *")
+        }
+        Err(_) => Ok(()),
     }
 }

@@ -11,7 +11,6 @@ use datafusion::common::parsers::CompressionTypeVariant;
 use datafusion::common::stats::Precision;
 use datafusion::common::{GetExt, Result, Statistics};
 use datafusion::config::{ConfigFileType, TableOptions};
-use datafusion::datasource::file_format::arrow::ArrowFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, FileMeta};
 use datafusion::datasource::listing::ListingTableUrl;
@@ -25,10 +24,11 @@ use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
+use super::arrow_ipc::ArrowReader;
 use super::parquet::ParquetReader;
 use super::text::{CsvReader, JsonReader};
 use super::{copy, listing};
-use crate::parquet::notes::without_notes;
+use crate::parquet::notes::{Origin, with_origins, without_notes};
 use crate::plan::Plan;
 use crate::plan::write::{SortedSink, keeps_order_of, takes_writes};
 
@@ -105,8 +105,16 @@ pub trait Reader: Debug + Send + Sync {
         Ok(FileMeta::new(Statistics::new_unknown(&schema)))
     }
 
-    async fn scan(&self, session: &dyn Session, config: FileScanConfig) -> Result<Plan> {
-        self.stock().create_physical_plan(session, config).await
+    /// The files of the scan are in `files`, in order.
+    async fn scan(&self, files: Files<'_>, config: FileScanConfig) -> Result<Plan> {
+        self.stock()
+            .create_physical_plan(files.session, config)
+            .await
+    }
+
+    /// Learns how the table's `files` are written, for an `INSERT` that adds one.
+    async fn follow(&self, _files: Files<'_>) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -118,20 +126,12 @@ pub struct Files<'a> {
     pub all: &'a [ObjectMeta],
 }
 
-#[derive(Debug)]
-struct ArrowReader;
-
-impl Reader for ArrowReader {
-    fn stock(&self) -> Arc<dyn FileFormat> {
-        Arc::new(ArrowFormat)
-    }
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct FormatFactory {
     extension: String,
     kind: Kind,
     roots: Vec<ListingTableUrl>,
+    origins: Vec<Origin>,
 }
 
 impl FormatFactory {
@@ -140,12 +140,18 @@ impl FormatFactory {
             extension: extension.into(),
             kind,
             roots: vec![],
+            origins: vec![],
         }
     }
 
     /// The same for a table at these locations, whose hidden files it then skips.
     pub fn under(self, roots: Vec<ListingTableUrl>) -> Self {
         Self { roots, ..self }
+    }
+
+    /// The same for a `COPY` of columns that have these origins.
+    pub fn copying(self, origins: Vec<Origin>) -> Self {
+        Self { origins, ..self }
     }
 
     fn format(&self, mut options: TableOptions, has_delimiter: bool) -> Arc<dyn FileFormat> {
@@ -162,6 +168,7 @@ impl FormatFactory {
             extension: self.extension.clone(),
             kind: self.kind,
             roots: self.roots.clone(),
+            origins: self.origins.clone(),
             reader,
         })
     }
@@ -200,6 +207,7 @@ struct Format {
     extension: String,
     kind: Kind,
     roots: Vec<ListingTableUrl>,
+    origins: Vec<Origin>,
     reader: Box<dyn Reader>,
 }
 
@@ -207,6 +215,13 @@ impl Format {
     fn is_data(&self, file: &ObjectMeta) -> bool {
         let selects = |root| listing::selects(root, &file.location);
         self.roots.is_empty() || self.roots.iter().any(selects)
+    }
+
+    /// Those of `files` that are data, in order.
+    fn data<'a>(&self, files: impl Iterator<Item = &'a ObjectMeta>) -> Vec<ObjectMeta> {
+        let mut data = Vec::from_iter(files.filter(|file| self.is_data(file)).cloned());
+        data.sort_by(|a, b| a.location.cmp(&b.location));
+        data
     }
 }
 
@@ -234,9 +249,7 @@ impl FileFormat for Format {
         store: &Arc<dyn ObjectStore>,
         files: &[ObjectMeta],
     ) -> Result<SchemaRef> {
-        let mut all = Vec::from_iter(files.iter().filter(|file| self.is_data(file)).cloned());
-        all.sort_by(|a, b| a.location.cmp(&b.location));
-        let all = &all;
+        let all = &self.data(files.iter());
         self.reader
             .schema(Files {
                 session,
@@ -292,7 +305,24 @@ impl FileFormat for Format {
                 *group = FileGroup::new(data.cloned().collect());
             }
         }
-        self.reader.scan(session, config).await
+        let store = &(session.runtime_env()).object_store(&config.object_store_url)?;
+        let all = &self.data(
+            config
+                .file_groups
+                .iter()
+                .flat_map(FileGroup::iter)
+                .map(|file| &file.object_meta),
+        );
+        self.reader
+            .scan(
+                Files {
+                    session,
+                    store,
+                    all,
+                },
+                config,
+            )
+            .await
     }
 
     async fn create_writer_physical_plan(
@@ -306,19 +336,34 @@ impl FileFormat for Format {
         if keeps_order_of(&input, |node| node.is::<SortExec>()) {
             copy::check_directory_is_new(session, &config).await?;
         }
-        let noted = config.output_schema.clone();
+        if config.output_schema.fields().is_empty() {
+            copy::check_file_is_new(session, &config).await?;
+        }
+        let store = &(session.runtime_env()).object_store(&config.object_store_url)?;
+        let all = &self.data(config.file_group.iter().map(|file| &file.object_meta));
+        self.reader
+            .follow(Files {
+                session,
+                store,
+                all,
+            })
+            .await?;
+
+        let noted = with_origins(&config.output_schema, &self.origins)?;
         config.output_schema = Arc::new(without_notes(&noted)?);
         let stock = self.reader.stock();
         let plan = stock
-            .create_writer_physical_plan(input, session, config, order)
+            .create_writer_physical_plan(input, session, config.clone(), order)
             .await?;
-        // Only our writer applies the notes, so it takes unsorted rows too.
-        if self.kind == Kind::Parquet
-            && takes_writes(session.config_options())
+        if self.kind == Kind::Parquet {
+            config.output_schema = noted.into();
+        }
+        // Our sink takes unsorted rows too: it applies the notes, and a failure spoils no file.
+        if takes_writes(session.config_options())
             && let Some(write) = plan.downcast_ref::<DataSinkExec>()
-            && let Some(sink) = SortedSink::in_place_of(write)
+            && let Some(sink) = SortedSink::new(write, config)
         {
-            return Ok(sink.with_schema(noted).over(write.input()));
+            return Ok(sink.over(write.input()));
         }
         Ok(plan)
     }

@@ -29,19 +29,49 @@ pub fn is_hidden(root: &ListingTableUrl, path: &Path) -> bool {
 
 /// Whether `root`, with any pattern in it, names the file `path`.
 ///
-/// A `*` stays within one folder, except that partition folders do not count, as in DataFusion.
+/// A `*` stays within one folder, but a pattern may leave out the partition folders, as in DataFusion.
 pub fn selects(root: &ListingTableUrl, path: &Path) -> bool {
     let matches = |pattern: &glob::Pattern| {
         let options = MatchOptions {
             require_literal_separator: true,
             ..MatchOptions::new()
         };
-        let names = Vec::from_iter(names_below(root, path).filter(|name| !name.contains('=')));
-        pattern.matches_with(&names.join("/"), options)
+        let mut names = Vec::from_iter(names_below(root, path));
+        let whole = names.join("/");
+        let file = names.pop();
+        names.retain(|folder| !folder.contains('='));
+        names.extend(file);
+        [whole, names.join("/")]
+            .iter()
+            .any(|path| pattern.matches_with(path, options))
     };
     root.strip_prefix(path).is_some()
         && !is_hidden(root, path)
         && root.get_glob().as_ref().is_none_or(matches)
+}
+
+/// `root`, with no pattern. DataFusion's own matching skips every name that has a `=`.
+pub fn without_pattern(root: &ListingTableUrl) -> Result<ListingTableUrl> {
+    ListingTableUrl::try_new(root.get_url().clone(), None)
+}
+
+/// A name for the file or folder `name` in which DataFusion sees no pattern.
+pub fn literally(name: &str) -> Result<String> {
+    if name.contains("://") || !name.contains(['*', '?', '[']) {
+        return Ok(name.into());
+    }
+    let mut url = ListingTableUrl::parse("/")?.get_url().clone();
+    let path = std::path::absolute(name)?.to_string_lossy().into_owned();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.clear().extend(path.split('/').skip(1));
+    }
+    Ok(url.into())
+}
+
+/// Whether this is named as Hive and Trino name their data, such as `000000_0`.
+pub fn is_bare_data(file: &ObjectMeta) -> bool {
+    let name = file.location.filename().unwrap_or_default();
+    !name.contains('.') && name.contains(|letter: char| letter.is_ascii_digit()) && file.size > 0
 }
 
 /// The files that `root` names, in order. It refuses those of a table format.
@@ -59,21 +89,18 @@ pub async fn files(session: &dyn Session, root: &ListingTableUrl) -> Result<Vec<
         .filter_map(|file| table_of(&file.location))
         .collect();
     // A partition of a table is no table either.
-    for folder in local_path(&store, root.prefix())
-        .iter()
-        .flat_map(|path| path.ancestors())
-    {
-        let marked = TABLE_FORMATS
+    let local = local_path(&store, root.prefix());
+    tables.extend(
+        local
             .iter()
-            .filter(|(mark, _)| folder.join(mark).is_dir());
-        tables.extend(
-            marked.filter_map(|(_, name)| Some((Path::parse(folder.to_str()?).ok()?, *name))),
-        );
-    }
+            .flat_map(|path| path.ancestors())
+            .filter_map(local_table),
+    );
     let options = &session.config_options().execution;
+    let folder = without_pattern(root)?;
     files.retain(|file| {
         selects(root, &file.location)
-            && root.contains(&file.location, options.listing_table_ignore_subdirectory)
+            && folder.contains(&file.location, options.listing_table_ignore_subdirectory)
     });
     for (folder, format) in tables {
         if files
@@ -82,12 +109,21 @@ pub async fn files(session: &dyn Session, root: &ListingTableUrl) -> Result<Vec<
         {
             return plan_err!(
                 "'/{folder}' is a table in {format}'s format. Its files also hold rows that were \
-                 deleted or replaced, so read it with a {format} library"
+                 deleted or replaced, so read it with a library for {format}"
             );
         }
     }
     files.sort_by(|a, b| a.location.cmp(&b.location));
     Ok(files)
+}
+
+/// The same as [`table_of`], for a folder on this machine.
+fn local_table(folder: &std::path::Path) -> Option<(Path, &'static str)> {
+    let marks = TABLE_FORMATS.map(|(mark, _)| folder.join(mark));
+    let metadata = folder.join("metadata").read_dir().into_iter().flatten();
+    let logs = marks.into_iter().filter(|mark| mark.is_dir());
+    let mut logs = logs.chain(metadata.flatten().map(|entry| entry.path()));
+    logs.find_map(|log| table_of(&Path::parse(log.to_str()?).ok()?))
 }
 
 /// The folder and the format of the table whose log this file is part of.

@@ -7,50 +7,65 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
 
-use crate::parquet::notes::{self, CategoryNote};
+use super::lineage;
+use crate::parquet::notes::{self, CategoryNote, PANDAS, can_count};
+use crate::parquet::stored::with_wide_keys;
 use crate::table::Table;
 
-/// `table`, with the values of each ordered dictionary of strings noted in its field's metadata.
+/// `table`, with the values of each ordered dictionary of strings noted in its field's metadata,
+/// and the columns that pandas described in the schema's.
 ///
 /// DataFusion's operators merge dictionaries in the order of the rows. The note lets the Parquet
-/// writer and [`with_notes_applied`] put the categories back in theirs.
+/// writer and [`with_notes_applied`] put the categories back in theirs. Keys that a merge
+/// could overflow are widened.
 pub fn with_categories_noted(table: &Table) -> Result<Table> {
     let mut fields = table.schema().fields().to_vec();
     for (column, field) in fields.iter_mut().enumerate() {
-        if let DataType::Dictionary(keys, values) = field.data_type()
-            && values.is_string()
-            && field.dict_is_ordered() == Some(true)
-            && let Some(categories) = CategoryNote::merge(keys, &dictionaries(table, column), true)
+        let DataType::Dictionary(keys, values) = field.data_type() else {
+            continue;
+        };
+        let all = dictionaries(table, column);
+        let is_ordered = values.is_string() && field.dict_is_ordered() == Some(true);
+        let total = all.iter().map(|values| values.len()).sum();
+        if let Some(note) = is_ordered
+            .then(|| CategoryNote::merge(keys, &all, true))
+            .flatten()
         {
-            *field = categories.note_on(field.as_ref().clone()).into();
+            *field = note.note_on(field.as_ref().clone()).into();
+        } else if all.len() > 1 && !can_count(keys, total) {
+            *field = with_wide_keys(field).into();
         }
     }
-    let schema = Schema::new_with_metadata(fields, table.schema().metadata().clone());
-    with_schema(table, schema, |_, values| Ok(values.clone()))
+    let mut schema = Schema::new_with_metadata(fields.clone(), table.schema().metadata().clone());
+    if schema.metadata.contains_key(PANDAS) {
+        notes::note_source(&mut schema, &Schema::new(fields.clone()));
+    }
+    with_schema(table, schema, |column, values| {
+        Ok(cast(values, fields[column].data_type())?)
+    })
 }
 
-/// A query's result with its categories in their order again, and no notes in its metadata.
-pub fn with_notes_applied(result: &Table) -> Result<Table> {
-    let plain = notes::without_notes(result.schema())?;
+/// The `result` of `query`, with its categories in their order again. Its metadata has no notes,
+/// and nothing that the query has made false.
+pub fn with_notes_applied(result: &Table, query: &LogicalPlan) -> Result<Table> {
+    let noted = notes::with_origins(result.schema(), &lineage::origins(query))?;
+    let plain = notes::without_notes(&noted)?;
     let (mut fields, mut recoded) = (plain.fields().to_vec(), HashMap::new());
-    for (column, noted) in result.schema().fields().iter().enumerate() {
+    for (column, noted) in noted.fields().iter().enumerate() {
         let Some(categories) = CategoryNote::of(noted) else {
             continue;
         };
         let batches = result.batches().iter();
         let arrays = batches.map(|batch| categories.recode(batch.column(column)));
-        // A function such as `lag` keeps its argument's note, and can bring other values.
+        // An INSERT can have brought other values.
         fields[column] = match arrays.collect::<Result<Vec<_>>>() {
             Ok(arrays) => {
                 recoded.insert(column, arrays.into_iter());
                 categories.field(&fields[column]).into()
             }
-            Err(_) => fields[column]
-                .as_ref()
-                .clone()
-                .with_dict_is_ordered(false)
-                .into(),
+            Err(_) => notes::uncategorized(&fields[column])?.into(),
         };
     }
     let schema = Schema::new_with_metadata(fields.clone(), plain.metadata);

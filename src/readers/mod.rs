@@ -11,8 +11,10 @@
 //! # Ok(()) }
 //! ```
 
+mod arrow_ipc;
 mod copy;
 mod format;
+mod lineage;
 mod listing;
 mod memory;
 mod parquet;

@@ -39,26 +39,39 @@ impl UrlTableFactory for NamedFiles {
         let state = self.0.upgrade().map(|state| state.read().clone());
         let state = state.ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
         let is_path = name.contains('/') || FileName::of(name, &state).is_some();
-        match open(name, &state).await {
-            Ok(None) if is_path => {
+        let is_word = !is_path && !name.contains('.');
+        let literal = std::path::Path::new(name)
+            .exists()
+            .then(|| listing::literally(name));
+        let root = match ListingTableUrl::parse(literal.unwrap_or_else(|| Ok(name.into()))?) {
+            Err(_) if is_word => return Ok(None),
+            root => root?,
+        };
+        let files = listing::files(&state, &root).await?;
+        // A word is more likely a table than a folder with some file deep inside.
+        let is_near = |file: &ObjectMeta| root.contains(&file.location, true);
+        match files.is_empty() {
+            true if is_path => {
                 Err(io::Error::new(ErrorKind::NotFound, format!("no file matches '{name}'")).into())
             }
-            Err(_) if !is_path && !name.contains('.') => Ok(None),
-            opened => opened,
+            true => Ok(None),
+            false if !is_word => open(name, root, files, &state).await.map(Some),
+            false if files.iter().any(is_near) => Ok(open(name, root, files, &state).await.ok()),
+            false => Ok(None),
         }
     }
 }
 
-/// `None` if there is no such file.
-async fn open(name: &str, state: &SessionState) -> Result<Option<Arc<dyn TableProvider>>> {
-    let root = ListingTableUrl::parse(name)?;
-    let mut files = listing::files(state, &root).await?;
-    if files.is_empty() {
-        return Ok(None);
-    }
+async fn open(
+    name: &str,
+    root: ListingTableUrl,
+    mut files: Vec<ObjectMeta>,
+    state: &SessionState,
+) -> Result<Arc<dyn TableProvider>> {
     let kind = common_kind(name, &files, state)?;
     files.retain(|file| file.location.as_ref().ends_with(&kind.ending) && file.size > 0);
-    if files.is_empty() {
+    // JSON has nothing to write for no rows.
+    if files.is_empty() && Kind::of(&kind.extension) != Some(Kind::Json) {
         return plan_err!("'{name}' is empty");
     }
     let factory = match Kind::of(&kind.extension) {
@@ -91,9 +104,10 @@ async fn open(name: &str, state: &SessionState) -> Result<Option<Arc<dyn TablePr
                 .map(|name| (name, text.clone()))
                 .collect(),
         );
-    let config = ListingTableConfig::new(root).with_listing_options(options);
+    let config =
+        ListingTableConfig::new(listing::without_pattern(&root)?).with_listing_options(options);
     let table = |schema| Ok(Arc::new(ListingTable::try_new(config.with_schema(schema))?) as _);
-    parquet::with_range_index(schema, state, table).map(Some)
+    parquet::with_range_index(schema, state, table)
 }
 
 /// The one kind of data among `files`. Others, such as a README, are no data.
@@ -109,6 +123,14 @@ fn common_kind(name: &str, files: &[ObjectMeta], state: &SessionState) -> Result
             files[0].location.filename().unwrap_or(name)
         )
     })?;
+    if let Some(bare) = files.iter().find(|file| listing::is_bare_data(file)) {
+        return plan_err!(
+            "/{} has no extension. To read it too, use CREATE EXTERNAL TABLE … STORED AS, and to \
+             skip it, a pattern such as '**/*{}'",
+            bare.location,
+            first.ending
+        );
+    }
     match kinds.find(|kind| kind.ending != first.ending) {
         None => Ok(first),
         Some(FileName { ending, .. }) => plan_err!(
@@ -144,14 +166,20 @@ impl TableProviderFactory for ExternalTables {
         };
         let roots = command.locations.iter().map(ListingTableUrl::parse);
         let roots = roots.collect::<Result<Vec<_>>>()?;
-        let mut listings = vec![];
-        for root in &roots {
-            listings.push(listing::files(session, root).await?);
+        let (mut command, mut listings) = (command.clone(), vec![]);
+        for (root, location) in roots.iter().zip(&mut command.locations) {
+            let files = listing::files(session, root).await?;
+            if let Some(pattern) = pattern_for(root, &files, &extension)?
+                && !location.contains("://")
+            {
+                *location = format!("{}/{pattern}", location.trim_end_matches('/'));
+            }
+            listings.push(files);
         }
         let mut state = state.clone();
         let factory = FormatFactory::new(&extension, kind).under(roots.clone());
         state.register_file_format(Arc::new(factory), true)?;
-        let table = stock.create(&state, command).await?;
+        let table = stock.create(&state, &command).await?;
         if let Some(table) = table.downcast_ref::<ListingTable>() {
             let partitions = table.options().table_partition_cols.iter();
             let names = Vec::from_iter(partitions.map(|(name, _)| name.clone()));
@@ -162,4 +190,29 @@ impl TableProviderFactory for ExternalTables {
         }
         Ok(table)
     }
+}
+
+/// The pattern with which DataFusion finds just these `files` in the folder `root`, if it needs one.
+fn pattern_for(
+    root: &ListingTableUrl,
+    files: &[ObjectMeta],
+    extension: &str,
+) -> Result<Option<String>> {
+    if let Some(missed) = files
+        .iter()
+        .find(|file| !root.contains(&file.location, false))
+    {
+        return plan_err!(
+            "the pattern of a LOCATION cannot match the `=` in /{}. Name the folder",
+            missed.location
+        );
+    }
+    let is_usual = |file: &ObjectMeta| file.location.extension() == Some(extension);
+    let is_partitioned = listing::partition_names(root, files).is_ok_and(|names| !names.is_empty());
+    Ok(match root.is_folder() && root.get_glob().is_none() {
+        true if files.iter().any(listing::is_bare_data) => Some("*".into()),
+        // It would take a `_SUCCESS` for a file that lacks the partitions.
+        true if is_partitioned && files.iter().all(is_usual) => Some(format!("*.{extension}")),
+        _ => None,
+    })
 }

@@ -34,7 +34,8 @@ async fn a_file_is_what_datafusion_would_write() {
     ] {
         let (folder, options) = (Folder::new(), format!("OPTIONS (created_by 'a test', {options})"));
         write(&session, &folder.copy(query, "ours.parquet", &options)).await;
-        let stock = folder.copy(query, "stock.parquet", &options);
+        // We declare views as plain strings.
+        let stock = folder.copy(&query.replace("Utf8View", "Utf8"), "stock.parquet", &options);
         assert!(!session.stock(&stock).await.plan.contains("SortedParquet"));
 
         let [ours, stock] = ["ours.parquet", "stock.parquet"].map(|name| folder.path(name));

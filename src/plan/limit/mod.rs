@@ -1,9 +1,10 @@
 //! Makes every `LIMIT` give the rows of the full sort, whichever side runs it.
 //!
-//! DataFusion departs from them in three ways:
+//! DataFusion departs from them in four ways:
 //!
 //! - [`offset`]: it moves a sort below a `LIMIT … OFFSET`, and then keeps too few rows.
 //! - [`top_k`]: its TopK filters rows by SQL's comparisons, which are not the sort's order.
+//! - Its TopK of groups compares floats so too, and can panic on a NaN.
 //! - [`null_counts`]: its Parquet scan takes a missing count of nulls for zero.
 
 #[cfg(feature = "parquet")]
@@ -12,8 +13,11 @@ mod offset;
 mod sort_key;
 mod top_k;
 
+use std::sync::Arc;
+
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 pub use offset::OffsetFenceRule;
@@ -23,6 +27,16 @@ use super::Plan;
 /// `plan`, with each of its TopKs made exact.
 pub fn with_exact_top_k(plan: Plan) -> Result<Plan> {
     plan.transform_up(|node| {
+        if let Some(groups) = node.downcast_ref::<AggregateExec>()
+            && groups
+                .limit_options()
+                .is_some_and(|limit| limit.descending().is_some())
+            && (node.schema().fields().iter()).any(|field| field.data_type().is_floating())
+        {
+            return Ok(Transformed::yes(Arc::new(
+                groups.with_new_limit_options(None),
+            )));
+        }
         let sort = node.downcast_ref::<SortExec>();
         let Some(sort) = sort.filter(|sort| sort.fetch().is_some()) else {
             return Ok(Transformed::no(node));

@@ -40,9 +40,15 @@ pub struct SortedSink {
 }
 
 impl SortedSink {
-    /// `None` unless `stock` writes Parquet, CSV or JSON, of a column or more and of rows that end.
+    /// `None` unless `stock` writes Parquet, CSV or JSON, and [`Self::new`] takes it.
     pub fn in_place_of(stock: &DataSinkExec) -> Option<Self> {
-        let config = stock::file_sink(stock.sink())?.config().clone();
+        Self::new(stock, stock::file_sink(stock.sink())?.config().clone())
+    }
+
+    /// For a sink of those formats or Arrow's. The schema of `config` may have notes.
+    ///
+    /// `None` for no columns, or for rows that never end.
+    pub fn new(stock: &DataSinkExec, config: FileSinkConfig) -> Option<Self> {
         let has_columns = !config.output_schema().fields().is_empty();
         (has_columns && !stock.input().boundedness().is_unbounded()).then(|| Self {
             stock: stock.clone(),
@@ -51,12 +57,6 @@ impl SortedSink {
             checks_order: true,
             metrics: ExecutionPlanMetricsSet::new(),
         })
-    }
-
-    /// The same sink, for a schema with notes that DataFusion's was not shown.
-    pub fn with_schema(mut self, schema: SchemaRef) -> Self {
-        self.config.output_schema = schema;
-        self
     }
 
     /// The plan that writes `input` to this sink.
@@ -82,11 +82,7 @@ impl SortedSink {
         let time = MetricBuilder::new(&self.metrics).elapsed_compute(0);
         let encoder = Encoder::new(format.clone(), budget.threads, time)?;
         let destination = Destination::open(context, &self.config)?;
-        let options = &context.session_config().options().execution;
-        let rows_in_a_file = match destination.is_one_file {
-            true => usize::MAX,
-            false => options.soft_max_rows_per_output_file.get(),
-        };
+        let rows_in_a_file = destination.rows_in_a_file;
         let mut output = Output::new(destination, format.clone(), &budget);
         let keys = self.keys.clone();
 
@@ -124,7 +120,7 @@ impl DataSink for SortedSink {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let Some(options) = self.parquet_options() else {
-            return stock::write(self.stock.clone(), rows, context).await;
+            return stock::write(&self.config, self.stock.sink(), rows, context).await;
         };
         if let Some(keys) = self.keys.as_ref().filter(|_| self.checks_order) {
             rows = order::checked(rows, keys);

@@ -1,35 +1,37 @@
 //! The writes that need one of DataFusion's own encoders. We still name and publish their files.
 
-use std::fmt;
+use std::collections::HashMap;
+use std::mem;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use async_trait::async_trait;
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
+use arrow::ipc::CompressionType;
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+use datafusion::common::Result;
+use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::file_format::csv::CsvSink;
 use datafusion::datasource::file_format::json::JsonSink;
 use datafusion::datasource::file_format::parquet::ParquetSink;
 use datafusion::datasource::file_format::write::demux::DemuxedStreamReceiver;
 use datafusion::datasource::physical_plan::{FileSink, FileSinkConfig};
-use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::datasource::sink::DataSink;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path;
 use datafusion::physical_expr::LexOrdering;
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use futures::{StreamExt, TryStreamExt, future};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::mpsc;
 
+use crate::parquet::budget::{Budget, Uploads};
 use crate::parquet::destination::Destination;
 use crate::parquet::footer::holds_floats;
-use crate::parquet::format::Format;
-use crate::parquet::partitions::escape_value;
-use crate::parquet::{notes, stored};
+use crate::parquet::format::{Format, stored_columns};
+use crate::parquet::partitions::Partitioner;
+use crate::parquet::upload::Upload;
+use crate::parquet::{joined, notes, stored};
 
 /// `sink`, if it is one of DataFusion's that we know.
 pub fn file_sink(sink: &dyn DataSink) -> Option<&dyn FileSink> {
@@ -53,14 +55,15 @@ pub async fn write_parquet(
     options: &TableParquetOptions,
     keys: &Option<LexOrdering>,
     rows: SendableRecordBatchStream,
-    context: &TaskContext,
+    context: &Arc<TaskContext>,
 ) -> Result<u64> {
     let (mut config, mut options) = (config.clone(), options.clone());
     // This encoder cannot keep their order.
     config.output_schema = notes::without_categories(&config.output_schema)?.into();
     let format = Format::new(&config, &options, keys)?;
     let mut fields = config.output_schema.fields().to_vec();
-    for (&input, field) in format.columns.iter().zip(format.schema.fields()) {
+    let plain = stored::without_views(&format.schema)?;
+    for (&input, field) in format.columns.iter().zip(plain.fields()) {
         fields[input] = field.clone();
     }
     let schema = Arc::new(Schema::new_with_metadata(
@@ -74,23 +77,14 @@ pub async fn write_parquet(
         let column = options.column_specific_options.entry(leaf.path().string());
         column.or_default().statistics_enabled = Some("none".into());
     }
-    let sink = ParquetSink::new(config, options)
+    let sink = ParquetSink::new(config.clone(), options)
         .with_sorting_columns(format.properties.sorting_columns().cloned());
     let rows = rows.map({
         let schema = schema.clone();
         move |batch| as_stored(&batch?, &schema)
     });
-    let sink = DataSinkExec::new(
-        Arc::new(EmptyExec::new(schema.clone())),
-        Arc::new(sink),
-        None,
-    );
-    write(
-        sink,
-        Box::pin(RecordBatchStreamAdapter::new(schema, rows)),
-        context,
-    )
-    .await
+    let rows = Box::pin(RecordBatchStreamAdapter::new(schema, rows));
+    write(&config, &sink, rows, context).await
 }
 
 fn as_stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
@@ -104,118 +98,104 @@ fn as_stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     )?)
 }
 
-/// Has the sink of `write` fill one file at a time, where it would deal the batches out to several.
+/// Cuts `rows` into files, one after another in each directory, and has `sink` encode them.
+///
+/// DataFusion's own cutting deals batches out to several files, gives a null the partition of some
+/// value, and completes its files after an error.
 pub async fn write(
-    write: DataSinkExec,
+    config: &FileSinkConfig,
+    sink: &dyn DataSink,
     rows: SendableRecordBatchStream,
-    context: &TaskContext,
+    context: &Arc<TaskContext>,
 ) -> Result<u64> {
-    let mut config = context.session_config().clone();
-    let options = config.options_mut();
-    options.set("datafusion.execution.minimum_parallel_output_files", "1")?;
-    let context = TaskContext::default()
-        .with_session_config(config)
-        .with_runtime(context.runtime_env());
-
-    // The sink takes an error for the end of its input, and completes the file. So it sees none.
-    let (report, errors) = mpsc::unbounded_channel();
-    let schema = rows.schema();
-    let rows = rows.or_else(move |error| {
-        report.send(error).ok();
-        future::pending()
-    });
-    let rows = Box::pin(RecordBatchStreamAdapter::new(schema, rows));
-    let errors = errors.into();
-    DataSink::write_all(&RenamingSink { write, errors }, rows, &Arc::new(context)).await
-}
-
-/// Stands between DataFusion's cutting of rows into files and its encoder.
-#[derive(Debug)]
-struct RenamingSink {
-    write: DataSinkExec,
-    errors: Mutex<mpsc::UnboundedReceiver<DataFusionError>>,
-}
-
-impl RenamingSink {
-    fn encoder(&self) -> &dyn FileSink {
-        file_sink(self.write.sink()).expect("only a file sink is replaced")
+    let columns = stored_columns(config)?;
+    let schema = Arc::new(config.output_schema().project(&columns)?);
+    let budget = Budget::new(context, config);
+    let mut pieces = Partitioner::new(config)?.split_all(rows, &budget);
+    let mut destination = Destination::open(context, config)?;
+    // An encryption factory files each key under the path that it is given.
+    let parquet = sink.downcast_ref::<ParquetSink>();
+    if parquet.is_some_and(|sink| sink.parquet_options().crypto.factory_id.is_some()) {
+        destination.forgo_staging();
     }
+    let store = destination.store.clone();
 
-    /// An encryption factory files each key under the path that it is given.
-    fn needs_final_paths(&self) -> bool {
-        let parquet = self.write.sink().downcast_ref::<ParquetSink>();
-        parquet.is_some_and(|sink| sink.parquet_options().crypto.factory_id.is_some())
-    }
-
-    /// The partition folders of a path that DataFusion chose.
-    fn directory_of(&self, path: &Path) -> Result<Path> {
-        let config = self.config();
-        let folders = path
-            .prefix_match(config.table_paths[0].prefix())
-            .into_iter()
-            .flatten();
-        let folders = folders.take(config.table_partition_cols.len());
-        let folders = Vec::from_iter(folders.map(|folder| escape_value(folder.as_ref())));
-        Ok(Path::parse(folders.join("/"))?)
-    }
-}
-
-#[async_trait]
-impl FileSink for RenamingSink {
-    fn config(&self) -> &FileSinkConfig {
-        self.encoder().config()
-    }
-
-    async fn spawn_writer_tasks_and_join(
-        &self,
-        context: &Arc<TaskContext>,
-        cutting: SpawnedTask<Result<()>>,
-        mut files: DemuxedStreamReceiver,
-        store: Arc<dyn ObjectStore>,
-    ) -> Result<u64> {
-        let mut destination = Destination::open(context, self.config())?;
-        let (send, renamed) = mpsc::unbounded_channel();
-        let rename = async {
-            while let Some((mut path, batches)) = files.recv().await {
-                if !self.needs_final_paths() {
-                    path = destination.next_file(&self.directory_of(&path)?)?;
-                }
-                send.send((path, batches)).ok();
+    let (send_file, files) = mpsc::unbounded_channel();
+    // A file is complete once its sender drops, so they outlive a failure.
+    let mut open = HashMap::new();
+    let cut = async {
+        let (send_file, full) = (send_file, destination.rows_in_a_file);
+        let is_one_file = destination.is_one_file;
+        let mut start = |directory: &Path| -> Result<_> {
+            let (send, batches) = mpsc::channel(2);
+            send_file
+                .send((destination.next_file(directory)?, batches))
+                .ok();
+            Ok((send, 0))
+        };
+        while let Some((directory, batch)) = pieces.try_next().await? {
+            if open.get(&directory).is_none_or(|&(_, rows)| rows >= full) {
+                open.insert(directory.clone(), start(&directory)?);
             }
-            drop(send);
-            Ok(())
-        };
-        let encode = (self.encoder()).spawn_writer_tasks_and_join(context, cutting, renamed, store);
-        let mut errors = self.errors.lock().await;
-        let written = tokio::select! {
-            both = future::try_join(encode, rename) => both.map(|(rows, ())| rows),
-            Some(error) = errors.recv() => Err(error),
-        };
-        match written {
-            Ok(_) => destination.publish(|| false).await?,
-            Err(_) => destination.discard().await,
+            let (send, rows) = open.get_mut(&directory).expect("it has been opened");
+            *rows += batch.num_rows();
+            // The encoder has failed, and will say why.
+            if send.send(batch.project(&columns)?).await.is_err() {
+                break;
+            }
         }
-        written
+        if open.is_empty() && is_one_file {
+            let (send, _) = start(&Path::default())?;
+            send.send(RecordBatch::new_empty(schema.clone())).await.ok();
+        }
+        open.clear();
+        Ok(())
+    };
+    let encode = async {
+        let Some(sink) = file_sink(sink) else {
+            return encode_arrow(files, &schema, store, budget.uploads).await;
+        };
+        let nothing = SpawnedTask::spawn(future::ok(()));
+        (sink.spawn_writer_tasks_and_join(context, nothing, files, store)).await
+    };
+    let written = future::try_join(encode, cut).await;
+    match written {
+        Ok(_) => destination.publish(|| false).await?,
+        Err(_) => {
+            future::join_all(open.values().map(|(send, _)| send.closed())).await;
+            destination.discard().await;
+        }
     }
+    written.map(|(rows, ())| rows)
 }
 
-#[async_trait]
-impl DataSink for RenamingSink {
-    fn schema(&self) -> &SchemaRef {
-        self.config().output_schema()
+/// As DataFusion's sink for Arrow files, which is private.
+async fn encode_arrow(
+    mut files: DemuxedStreamReceiver,
+    schema: &Schema,
+    store: Arc<dyn ObjectStore>,
+    uploads: Uploads,
+) -> Result<u64> {
+    let options =
+        IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
+    let mut tasks = JoinSet::new();
+    while let Some((path, mut batches)) = files.recv().await {
+        let mut writer = FileWriter::try_new_with_options(vec![], schema, options.clone())?;
+        let mut upload = Upload::new(store.clone(), path, uploads);
+        tasks.spawn(async move {
+            let mut rows = 0;
+            while let Some(batch) = batches.recv().await {
+                rows += batch.num_rows() as u64;
+                writer.write(&batch)?;
+                upload.put(mem::take(writer.get_mut()).into()).await?;
+            }
+            upload.put(writer.into_inner()?.into()).await?;
+            upload.complete().await.map(|()| rows)
+        });
     }
-
-    async fn write_all(
-        &self,
-        rows: SendableRecordBatchStream,
-        context: &Arc<TaskContext>,
-    ) -> Result<u64> {
-        FileSink::write_all(self, rows, context).await
+    let mut rows = 0;
+    while let Some(task) = tasks.join_next().await {
+        rows += joined(task)?;
     }
-}
-
-impl DisplayAs for RenamingSink {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.encoder().fmt_as(format, f)
-    }
+    Ok(rows)
 }

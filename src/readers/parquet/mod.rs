@@ -11,7 +11,6 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics, internal_datafusion_err, not_impl_err};
 use datafusion::config::TableParquetOptions;
@@ -44,23 +43,12 @@ impl ParquetReader {
         Self { options, times }
     }
 
-    fn options(&self) -> TableParquetOptions {
+    fn options(&self, times: Option<&Times>) -> TableParquetOptions {
         let mut options = self.options.clone();
-        let unit = self.times.get().and_then(|times| times.int96_unit().ok());
+        let unit = times.and_then(|times| times.int96_unit().ok());
         (options.global.coerce_int96)
             .get_or_insert_with(|| unit.unwrap_or(times::MICROSECONDS).into());
         options
-    }
-
-    fn check_intervals(&self, config: &FileScanConfig) -> Result<()> {
-        let scanned = config.projected_schema()?;
-        let mut months = self.times.get().into_iter().flat_map(|times| &times.months);
-        match months.find(|name| scanned.index_of(name).is_ok()) {
-            Some(name) => not_impl_err!(
-                "the column '{name}' has intervals of months, which Arrow's Parquet reader would drop"
-            ),
-            None => Ok(()),
-        }
     }
 
     /// Only DataFusion's format knows how to get the keys. Its scan still gets corrected footers.
@@ -95,6 +83,36 @@ impl ParquetReader {
             (dictionaries, Times::of(files.store, file, &own).await?),
         ))
     }
+
+    async fn survey_all(
+        &self,
+        files: Files<'_>,
+    ) -> Result<(Vec<Footer>, Vec<Dictionaries>, Times)> {
+        let read = |file| {
+            self.survey(files, file)
+                .map_err(|error| in_file(file, error))
+                .boxed()
+        };
+        let options = &files.session.config_options().execution;
+        let reads = stream::iter(Vec::from_iter(files.all.iter().map(read)));
+        let reads = reads.buffered(options.meta_fetch_concurrency.get());
+        let (footers, (dictionaries, times)): (_, (_, Vec<_>)) = reads.try_collect().await?;
+        let times = times.into_iter().fold(Times::default(), Times::and);
+        if self.options.global.coerce_int96.is_none() {
+            times.int96_unit()?;
+        }
+        Ok((footers, dictionaries, times))
+    }
+}
+
+fn check_intervals(times: &Times, config: &FileScanConfig) -> Result<()> {
+    let scanned = config.projected_schema()?;
+    match (times.months.iter()).find(|name| scanned.index_of(name).is_ok()) {
+        Some(name) => not_impl_err!(
+            "the column '{name}' has intervals of months, which Arrow's Parquet reader would drop"
+        ),
+        None => Ok(()),
+    }
 }
 
 fn corrected(footer: Footer) -> datafusion::parquet::errors::Result<Footer> {
@@ -104,37 +122,21 @@ fn corrected(footer: Footer) -> datafusion::parquet::errors::Result<Footer> {
 #[async_trait]
 impl Reader for ParquetReader {
     fn stock(&self) -> Arc<dyn FileFormat> {
-        Arc::new(ParquetFormat::new().with_options(self.options()))
+        Arc::new(ParquetFormat::new().with_options(self.options(self.times.get())))
     }
 
     async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
         if self.is_encrypted() {
             let stock = ParquetFormat::new()
-                .with_options(self.options())
+                .with_options(self.options(None))
                 .with_skip_metadata(true);
             return stock
                 .infer_schema(files.session, files.store, files.all)
                 .await;
         }
-        let read = |file| {
-            self.survey(files, file)
-                .map_err(|error| in_file(file, error))
-                .boxed()
-        };
-        let at_once = files
-            .session
-            .config_options()
-            .execution
-            .meta_fetch_concurrency;
-        let reads = stream::iter(Vec::from_iter(files.all.iter().map(read)));
-        let (footers, (dictionaries, times)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            reads.buffered(at_once.get()).try_collect().await?;
-        let times = times.into_iter().fold(Times::default(), Times::and);
-        if self.options.global.coerce_int96.is_none() {
-            times.int96_unit()?;
-        }
-        self.times.set(times).ok();
-        let schema = schema::of_table(files.all, &footers, &self.options().global)?;
+        let (footers, dictionaries, times) = self.survey_all(files).await?;
+        let options = self.options(Some(self.times.get_or_init(|| times)));
+        let schema = schema::of_table(files.all, &footers, &options.global)?;
         Ok(Arc::new(categories::noted(&schema, &dictionaries)?))
     }
 
@@ -157,15 +159,22 @@ impl Reader for ParquetReader {
         Ok(meta.with_ordering(ordering::of_file(&footer, &schema)))
     }
 
-    async fn scan(&self, session: &dyn Session, mut config: FileScanConfig) -> Result<Plan> {
-        self.check_intervals(&config)?;
+    async fn scan(&self, files: Files<'_>, mut config: FileScanConfig) -> Result<Plan> {
+        // A table with declared columns has not looked at its files.
+        let surveyed = match self.times.get().is_none() && !self.is_encrypted() {
+            true => Some(self.survey_all(files).await?.2),
+            false => None,
+        };
+        let times = self.times.get().or(surveyed.as_ref());
+        times.map_or(Ok(()), |times| check_intervals(times, &config))?;
         drop_orders_that_nulls_break(&mut config);
         for group in &mut config.file_groups {
             for index in 0..group.len() {
                 group[index].extensions.insert(Corrected);
             }
         }
-        let stock = self.stock().create_physical_plan(session, config).await?;
+        let stock = ParquetFormat::new().with_options(self.options(times));
+        let stock = stock.create_physical_plan(files.session, config).await?;
         let scan = stock.downcast_ref::<DataSourceExec>();
         let scan = scan.and_then(|scan| scan.downcast_to_file_source::<ParquetSource>());
         let scan = scan.and_then(|(config, source)| {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, TimeUnit};
-use arrow::ipc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::common::{Result, config_err, plan_datafusion_err};
@@ -26,6 +25,7 @@ use crate::parquet::fields::{map_columns, map_leaves};
 use crate::parquet::footer::Footer;
 use crate::parquet::notes::{self, note_logical_type};
 use crate::parquet::stored::{is_rare, with_wide_keys};
+use crate::readers::arrow_ipc::check_integers;
 use crate::readers::range_index::drop_foreign_range;
 
 pub fn arrow_schema(footer: &ParquetMetaData) -> errors::Result<Schema> {
@@ -40,11 +40,9 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
     let embedded = entries
         .iter()
         .find(|entry| entry.key == ARROW_SCHEMA_META_KEY);
-    if let Some(name) = embedded.and_then(|entry| too_wide_column(entry.value.as_ref()?)) {
-        return Err(ParquetError::NYI(format!(
-            "the column '{name}' has 128-bit integers, for which Arrow has no type"
-        )));
-    }
+    let embedded = embedded.and_then(|entry| BASE64_STANDARD.decode(entry.value.as_ref()?).ok());
+    check_integers(&embedded.unwrap_or_default())
+        .map_err(|error| ParquetError::External(error.into()))?;
     let stored = arrow_schema(&footer)?;
     let mut leaves = file.schema_descr().columns().iter();
     let mut groups = file.schema().get_fields().iter();
@@ -66,7 +64,13 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
         )
     });
     let corrected = corrected.map_err(|error| ParquetError::External(error.into()))?;
-    if corrected == stored {
+    // Some writers leave the total at zero, and Arrow's reader then stops at once.
+    let rows = footer
+        .row_groups()
+        .iter()
+        .map(|group| group.num_rows())
+        .sum();
+    if corrected == stored && rows == file.num_rows() {
         return Ok(footer);
     }
     entries.retain(|entry| entry.key != ARROW_SCHEMA_META_KEY);
@@ -76,7 +80,7 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
     ));
     let file = FileMetaData::new(
         file.version(),
-        file.num_rows(),
+        rows,
         file.created_by().map(String::from),
         Some(entries),
         file.schema_descr_ptr(),
@@ -86,26 +90,6 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
         file,
         footer.row_groups().to_vec(),
     )))
-}
-
-/// Polars embeds such integers in the Arrow schema, and Arrow panics on them.
-fn too_wide_column(embedded: &str) -> Option<String> {
-    fn is_too_wide(field: ipc::Field) -> bool {
-        field.type_as_int().is_some_and(|int| int.bitWidth() > 64)
-            || field.children().into_iter().flatten().any(is_too_wide)
-    }
-    let bytes = BASE64_STANDARD.decode(embedded).ok()?;
-    let message = if bytes.starts_with(&[0xff; 4]) {
-        bytes.get(8..)?
-    } else {
-        &bytes
-    };
-    let columns = ipc::root_as_message(message)
-        .ok()?
-        .header_as_schema()?
-        .fields()?;
-    let column = columns.iter().find(|&column| is_too_wide(column))?;
-    column.name().map(String::from)
 }
 
 /// Adds the field id and the logical type, of which an embedded schema may say nothing.

@@ -9,7 +9,6 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use bytes::Bytes;
 use csv_nose::{Quote, Sniffer};
-use datafusion::catalog::Session;
 use datafusion::common::{DataFusionError, Result, exec_err};
 use datafusion::config::CsvOptions;
 use datafusion::datasource::file_format::FileFormat;
@@ -20,6 +19,7 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::blocks::{self, check_encoding};
+use super::quotes::Quotes;
 use super::values::Values;
 use crate::plan::Plan;
 use crate::readers::format::{Files, Reader};
@@ -60,7 +60,9 @@ impl CsvReader {
         let mut blocks = blocks::of(files, file, self.options.compression.into())?;
         let block = blocks.try_next().await?.unwrap_or_default();
         check_encoding(&block)?;
-        self.delimiter.get_or_init(|| sniff(&block, &self.options));
+        if !block.trim_ascii().is_empty() {
+            self.delimiter.get_or_init(|| sniff(&block, &self.options));
+        }
         Ok(block)
     }
 
@@ -70,6 +72,10 @@ impl CsvReader {
         let has_header = self.options.has_header.unwrap_or(has_header);
         let format = arrow_format(&self.options()).with_header(has_header);
         let (names, _) = format.infer_schema(&start[..], Some(0))?;
+        if names.fields().is_empty() {
+            return Ok((names, Findings::default()));
+        }
+        let quotes = Quotes::new(&self.options(), names.fields().len());
         let as_text = names
             .fields()
             .iter()
@@ -77,7 +83,10 @@ impl CsvReader {
         let as_text = Arc::new(Schema::new(Vec::from_iter(as_text)));
         let survey = move |starts_file: bool| {
             let format = format.clone().with_header(has_header && starts_file);
-            Survey::new(ReaderBuilder::new(as_text.clone()).with_format(format))
+            Survey::new(
+                ReaderBuilder::new(as_text.clone()).with_format(format),
+                quotes.clone(),
+            )
         };
         let blocks = || blocks::of(files, file, self.options.compression.into());
 
@@ -115,11 +124,7 @@ impl Reader for CsvReader {
     async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
         // These ask for DataFusion's own guess.
         if self.options.schema_infer_max_rec.is_some() || self.options.null_regex.is_some() {
-            for file in files.all.iter().take(1) {
-                self.first_block(files, file)
-                    .await
-                    .map_err(|error| in_file(file, error))?;
-            }
+            self.follow(files).await?;
             return self
                 .stock()
                 .infer_schema(files.session, files.store, files.all)
@@ -130,6 +135,16 @@ impl Reader for CsvReader {
             let surveyed = self.survey(files, file).await;
             let (header, found) = surveyed.map_err(|error| in_file(file, error))?;
             let header = Vec::from_iter(header.fields().iter().map(|field| field.name().clone()));
+            if header.is_empty() {
+                continue;
+            }
+            if header.iter().filter(|name| name.is_empty()).count() > 1 {
+                return exec_err!(
+                    "the first line of /{} leaves columns unnamed. It must name them all, with no \
+                     title above it",
+                    file.location
+                );
+            }
             let is_prefix = header.iter().zip(&names).all(|(new, old)| new == old);
             let may_be_short = self.options.truncated_rows == Some(true) || names.is_empty();
             if !is_prefix || (header.len() != names.len() && !may_be_short) {
@@ -151,34 +166,23 @@ impl Reader for CsvReader {
         Ok(Arc::new(Schema::new(Vec::from_iter(fields))))
     }
 
-    async fn scan(&self, session: &dyn Session, config: FileScanConfig) -> Result<Plan> {
-        let groups = config.file_groups.iter();
-        let mut all = Vec::from_iter(
-            groups
-                .flat_map(|group| group.iter())
-                .map(|file| &file.object_meta),
-        );
-        all.sort_by_key(|file| &file.location);
-        if let (None, Some(file)) = (self.delimiter.get(), all.first()) {
-            let store = &session
-                .runtime_env()
-                .object_store(&config.object_store_url)?;
-            let files = Files {
-                session,
-                store,
-                all: &[],
-            };
-            self.first_block(files, file)
-                .await
-                .map_err(|error| in_file(file, error))?;
+    async fn follow(&self, files: Files<'_>) -> Result<()> {
+        for file in files.all {
+            if self.delimiter.get().is_none() {
+                (self.first_block(files, file).await).map_err(|error| in_file(file, error))?;
+            }
         }
+        Ok(())
+    }
+
+    async fn scan(&self, files: Files<'_>, config: FileScanConfig) -> Result<Plan> {
+        self.follow(files).await?;
         let is_splittable = {
             let known = self.splittable.lock();
             let place = |file: &ObjectMeta| {
                 known.binary_search_by(|known| known.location.cmp(&file.location))
             };
-            all.iter()
-                .all(|file| place(file).is_ok_and(|at| known[at] == **file))
+            (files.all.iter()).all(|file| place(file).is_ok_and(|at| known[at] == *file))
         };
         let mut options = self.options();
         if !is_splittable {
@@ -186,7 +190,7 @@ impl Reader for CsvReader {
         }
         CsvFormat::default()
             .with_options(options)
-            .create_physical_plan(session, config)
+            .create_physical_plan(files.session, config)
             .await
     }
 }
@@ -208,9 +212,27 @@ fn sniff(block: &[u8], options: &CsvOptions) -> u8 {
             .ok()?;
         Some(found.dialect.delimiter).filter(|delimiter| possible.contains(delimiter))
     };
+    let splits_evenly = |&delimiter: &u8| {
+        let lines = sample.iter().rposition(|&byte| byte == b'\n');
+        let format = arrow_format(options).with_delimiter(delimiter);
+        let lines = &sample[..lines.unwrap_or(sample.len())];
+        format.infer_schema(lines, Some(20)).is_ok()
+    };
     match possible[..] {
         [] => options.delimiter,
+        // One column, whose name has such a character.
+        [only]
+            if !sample
+                .iter()
+                .skip_while(|&&byte| byte != b'\n')
+                .any(|&byte| byte == only)
+                && !splits_evenly(&only) =>
+        {
+            options.delimiter
+        }
         [only] => only,
+        // Where the comma is the decimal mark, every line can have as many.
+        [b',', b';'] if splits_evenly(&b';') => b';',
         _ => sniffed().unwrap_or(options.delimiter),
     }
 }
@@ -268,12 +290,14 @@ impl Findings {
 /// Reads every field as text, with the parser that the scan will use.
 struct Survey {
     decoder: Decoder,
+    quotes: Option<Quotes>,
     found: Findings,
 }
 
 impl Survey {
-    fn new(reader: ReaderBuilder) -> Self {
+    fn new(reader: ReaderBuilder, quotes: Option<Quotes>) -> Self {
         Self {
+            quotes,
             decoder: reader.build_decoder(),
             found: Findings::default(),
         }
@@ -281,6 +305,9 @@ impl Survey {
 
     fn read(&mut self, mut block: &[u8]) -> Result<()> {
         check_encoding(block)?;
+        if let Some(quotes) = &mut self.quotes {
+            quotes.check(block)?;
+        }
         while !block.is_empty() {
             block = &block[self.decoder.decode(block).map_err(uneven_rows)?..];
             if self.decoder.capacity() == 0 {
@@ -312,6 +339,6 @@ impl Survey {
 fn uneven_rows(error: arrow::error::ArrowError) -> DataFusionError {
     DataFusionError::from(error).context(
         "its rows differ in length. The first line must name the columns, with no title above it, \
-         and a value that holds the delimiter must be in quotes",
+         a value that holds the delimiter must be in quotes, and no line may be only spaces",
     )
 }

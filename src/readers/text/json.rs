@@ -68,8 +68,8 @@ fn survey(block: &[u8]) -> Result<Shape> {
     }
     let (guess, _) = infer_json_schema(block, None).map_err(|error| {
         datafusion::error::DataFusionError::from(error).context(
-            "each line must be one JSON object. For one array of objects, use CREATE EXTERNAL \
-             TABLE with OPTIONS (newline_delimited false)",
+            "each line must be one JSON object, with no comment, NaN or Infinity. For one array of \
+             objects, use CREATE EXTERNAL TABLE with OPTIONS (newline_delimited false)",
         )
     })?;
     let mut as_text = |leaf: &Field| {

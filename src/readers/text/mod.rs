@@ -3,6 +3,7 @@
 mod blocks;
 mod csv;
 mod json;
+mod quotes;
 mod values;
 
 pub use csv::CsvReader;

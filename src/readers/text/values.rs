@@ -166,6 +166,8 @@ impl Times {
         let (digits, zone) = if has_shape(TIME) {
             let rest = &text[TIME.len()..];
             let (fraction, zone) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+            // A leap second would become the one before it.
+            (!text[..TIME.len()].ends_with("60")).then_some(())?;
             string_to_datetime(&UTC.parse::<Tz>().ok()?, text).ok()?;
             (Some(fraction.len()), zone)
         } else {
@@ -217,6 +219,7 @@ mod tests {
             ("true|1", "Utf8"),
             ("2024-02-29|9999-12-31", "Date32"),
             ("2023-02-29", "Utf8"),
+            ("2016-12-31T23:59:60Z", "Utf8"),
             ("2024-01-01|2024-01-01T10:00:00.25", "Timestamp(ms)"),
             ("2024-01-01 10:00:00+02:00", "Timestamp(s, \"+00:00\")"),
             ("2024-01-01 10:00:00Z|2024-01-01 10:00:00", "Utf8"),

@@ -1,0 +1,74 @@
+//! Finds what Arrow's CSV parser would pass over: stray quotes, and blank lines that may be rows.
+
+use datafusion::common::{Result, exec_err};
+use datafusion::config::CsvOptions;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    LineStart,
+    ValueStart,
+    Unquoted,
+    Quoted,
+    AfterQuote,
+}
+
+/// Follows the text of a file from the start of a line.
+#[derive(Clone)]
+pub struct Quotes {
+    quote: u8,
+    delimiter: u8,
+    has_one_column: bool,
+    place: Place,
+    follows_blank_line: bool,
+}
+
+impl Quotes {
+    /// `None` for a dialect in which quotes or lines have other rules.
+    pub fn new(options: &CsvOptions, columns: usize) -> Option<Self> {
+        let is_usual = options.escape.or(options.comment).or(options.terminator);
+        is_usual.is_none().then_some(Self {
+            quote: options.quote,
+            delimiter: options.delimiter,
+            has_one_column: columns == 1,
+            place: Place::LineStart,
+            follows_blank_line: false,
+        })
+    }
+
+    /// Takes whole lines.
+    pub fn check(&mut self, lines: &[u8]) -> Result<()> {
+        use Place::{AfterQuote, LineStart, Quoted, Unquoted, ValueStart};
+        if !self.has_one_column && !lines.contains(&self.quote) {
+            return Ok(());
+        }
+        for &byte in lines {
+            self.place = match self.place {
+                Quoted if byte == self.quote => AfterQuote,
+                Quoted => Quoted,
+                LineStart if byte == b'\r' => LineStart,
+                LineStart if byte == b'\n' => {
+                    self.follows_blank_line = self.has_one_column;
+                    LineStart
+                }
+                LineStart if self.follows_blank_line => {
+                    return exec_err!(
+                        "it has one column and blank lines, which may be nulls. Write a null as \
+                         \"\", or declare the column in CREATE EXTERNAL TABLE to skip those lines"
+                    );
+                }
+                _ if byte == b'\n' => LineStart,
+                _ if byte == b'\r' || byte == self.delimiter => ValueStart,
+                Unquoted => Unquoted,
+                _ if byte == self.quote => Quoted,
+                AfterQuote => {
+                    return exec_err!(
+                        "a quoted value goes on after its closing quote. If its quotes are plain \
+                         text, use CREATE EXTERNAL TABLE with OPTIONS (quote '`')"
+                    );
+                }
+                LineStart | ValueStart => Unquoted,
+            };
+        }
+        Ok(())
+    }
+}
