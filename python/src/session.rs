@@ -73,9 +73,10 @@ impl Session {
                 plan = in_large_batches(plan)?;
             }
             let batches = collect(plan.clone(), context).await?;
+            let rows = table::Table::try_new(plan.schema(), batches)?;
             let report = SortReport::of(plan.as_ref());
             Ok(Table {
-                rows: with_notes_applied(&table::Table::try_new(plan.schema(), batches)?)?,
+                rows: with_notes_applied(&rows, frame.logical_plan())?,
                 gpu_rows: report.total("gpu_rows"),
                 fallback_reasons: report.fallback_reasons,
             })
