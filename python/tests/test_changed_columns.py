@@ -94,3 +94,34 @@ def test_strings_stay_of_a_type_that_pyarrow_can_filter(either_sql):
     pd.DataFrame({"k": [2, 1], "s": ["b", "a"], "b": [b"y", b"x"]}).to_parquet("in.parquet")
     found = pq.read_table(either_sql.rewrite(), filters=[("k", "=", 1)])
     assert found.to_pylist() == [{"k": 1, "s": "a", "b": b"x"}]
+
+
+BOTH = "SELECT c FROM 'a.parquet' UNION ALL SELECT c FROM 'b.parquet'"
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        (BOTH, 5),
+        ("SELECT a.k, count(*) FROM 'a.parquet' a, 'b.parquet' b GROUP BY 1", 2),
+        (
+            """WITH RECURSIVE r AS (SELECT k, c FROM 'a.parquet' UNION ALL
+            SELECT r.k + 1, b.c FROM r JOIN 'b.parquet' b ON r.k = b.k) SELECT * FROM r""",
+            7,
+        ),
+    ],
+)
+def test_files_whose_metadata_differs_can_be_combined(sql, query, rows):
+    pd.DataFrame({"k": [1, 2], "c": pd.Categorical(["a", "b"])}).to_parquet("a.parquet")
+    pd.DataFrame({"k": [1, 2, 3], "c": pd.Categorical(["x", "y", "z"])}).to_parquet("b.parquet")
+    sql(f"CREATE TABLE t AS {query}")
+    assert sql.column("COPY t TO 'out.parquet'") == [rows]
+
+
+def test_an_insert_keeps_the_logical_types_of_its_table(sql, tmp_path):
+    (tmp_path / "d").mkdir()
+    duckdb.sql("COPY (SELECT uuid() AS u) TO 'd/a.parquet'")
+    sql("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION 'd/'")
+    sql("INSERT INTO t SELECT * FROM t")
+    types = [str(duckdb.read_parquet(str(file)).types[0]) for file in (tmp_path / "d").iterdir()]
+    assert types == ["UUID", "UUID"]

@@ -155,7 +155,8 @@ def test_a_pattern_matches_names_with_an_equals_sign(sql, pattern):
 
 def test_a_name_that_looks_like_a_pattern_is_that_file(sql):
     write("in[1].parquet", {"k": [2, 1]})
-    assert pq.read_table(sql.rewrite("in[1].parquet", "out[1].parquet"))["k"].to_pylist() == [1, 2]
+    sql.rewrite("in[1].parquet", "a/../b/out[1].parquet")
+    assert pq.read_table("b/out[1].parquet")["k"].to_pylist() == [1, 2]
 
 
 def test_data_with_no_extension_is_not_skipped(sql):

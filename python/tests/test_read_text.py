@@ -144,3 +144,34 @@ def test_an_insert_keeps_the_tables_delimiter(sql):
     sql("CREATE EXTERNAL TABLE t (k INT, v TEXT) STORED AS CSV LOCATION 'd/'")
     sql("INSERT INTO t VALUES (2, 'y')")
     assert sql.column("SELECT v FROM t ORDER BY k") == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "columns"),
+    [
+        (["id,lat;lon", "1,1;2"], {"id": [1], "lat;lon": ["1;2"]}),
+        (['a,"b;c"', '1,"x;y"'], {"a": [1], "b;c": ["x;y"]}),
+        (['\ufeff"a,",b', '1,"x"'], {"a,": [1], "b": ["x"]}),
+        (["", "a", "1", ""], {"a": [1]}),
+    ],
+)
+def test_odd_names_are_read(sql, lines, columns):
+    write("t.csv", lines)
+    assert sql("SELECT * FROM 't.csv'").to_pydict() == columns
+
+
+def test_an_external_table_has_just_its_data(sql):
+    for name in ["d/a.csv", "e/p=1/a.csv", "e/p=1/k=v.csv", "d/old.bak", "d/MD5SUMS"]:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(name, ["k", "1"])
+    for folder, rows in [("d", 1), ("e", 2)]:
+        sql(f"CREATE EXTERNAL TABLE {folder} STORED AS CSV LOCATION '{folder}/'")
+        assert sql.column(f"SELECT k FROM {folder}") == [1] * rows
+
+
+def test_an_insert_is_compressed_as_its_table(sql):
+    options = "STORED AS CSV OPTIONS (compression 'gzip')"
+    sql(f"COPY (SELECT 1 AS k) TO 'd/' {options}")
+    sql(f"CREATE EXTERNAL TABLE t {options} LOCATION 'd/'")
+    sql("INSERT INTO t VALUES (2)")
+    assert sql.column("SELECT k FROM t ORDER BY k") == [1, 2]

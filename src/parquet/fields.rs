@@ -53,3 +53,9 @@ pub fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
     let children = data.child_data().iter().cloned().map(make_array);
     children.flat_map(|child| leaves(&child)).collect()
 }
+
+/// `schema`, with no metadata on itself or on its columns. That of nested fields is part of a type.
+pub fn without_metadata(schema: &Schema) -> Schema {
+    let bare = |column: &FieldRef| column.as_ref().clone().with_metadata(Default::default());
+    Schema::new(Vec::from_iter(schema.fields().iter().map(bare)))
+}

@@ -65,7 +65,7 @@ impl Format {
         for (key, value) in schema
             .metadata()
             .iter()
-            .filter(|_| notes::has_source(&input))
+            .filter(|_| notes::has_footer(&input))
         {
             let entry = options.key_value_metadata.entry(key.clone());
             entry.or_insert_with(|| Some(value.clone()));

@@ -1,9 +1,8 @@
 //! What a file says and Arrow's types cannot, on its way from the readers to the writer.
 //!
-//! A note is an entry in the metadata of a field or a schema, which DataFusion keeps for as long as
-//! a column passes through unchanged. Notes are never stored.
+//! A note is an entry in the metadata of a field or a schema. Notes are never stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, UInt64Array, make_array};
 use arrow::compute::{cast, take};
@@ -17,15 +16,13 @@ use crate::engine::merge_in_order;
 
 const CATEGORIES: &str = "gpu_sort.categories";
 const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
-const SOURCE_COLUMNS: &str = "gpu_sort.source_columns";
+const FOOTER: &str = "gpu_sort.footer";
 
 pub const PANDAS: &str = "pandas";
-/// GeoParquet's entry, whose readers skip the columns that are gone.
-const GEO: &str = "geo";
 /// How the entry starts in which Polars lists the values of an `Enum`.
 const POLARS_ENUM: &str = "_PL_ENUM_VALUES";
 
-fn read(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
+pub fn read(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
     serde_json::from_str(metadata.get(key)?).ok()
 }
 
@@ -123,42 +120,6 @@ pub fn uncategorized(field: &Field) -> Result<Field> {
     Ok(field)
 }
 
-/// Where the values of a result's column come from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
-    /// All are from a table's column of this name.
-    Source(String),
-    /// Its field's metadata holds, but the footer does not describe it.
-    Computed,
-    /// It has the metadata of one column, and values from elsewhere.
-    Mixed,
-}
-
-/// `schema`, without what is no longer true of columns that have these origins.
-pub fn with_origins(schema: &Schema, origins: &[Origin]) -> Result<Schema> {
-    fn bare(field: &Field) -> Result<Field> {
-        let field = map_children(field, &mut bare)?.with_dict_is_ordered(false);
-        Ok(field.with_metadata(HashMap::new()))
-    }
-    let mut source = read(schema.metadata(), SOURCE_COLUMNS);
-    let mut origins = origins.iter();
-    let mut schema = map_columns(schema, |column| {
-        let (name, origin) = (column.name(), origins.next());
-        if origin.is_some_and(|origin| *origin != Origin::Source(name.clone()))
-            && let Some(described) = source.as_mut().and_then(|source| source.get_mut(name))
-        {
-            *described = Value::Null;
-        }
-        match origin {
-            Some(Origin::Mixed) => bare(column),
-            _ => Ok(column.clone()),
-        }
-    })?;
-    let source = source.map(|source| (SOURCE_COLUMNS.into(), source.to_string()));
-    schema.metadata.extend(source);
-    Ok(schema)
-}
-
 /// Notes a logical type that Arrow reads as plain bytes or a plain struct.
 pub fn note_logical_type(field: Field, logical: &LogicalType) -> Field {
     let note = match logical {
@@ -205,27 +166,16 @@ pub fn logical_type(field: &Field) -> Option<LogicalType> {
     })
 }
 
-fn columns_of(schema: &Schema) -> serde_json::Map<String, Value> {
-    let fields = schema.fields().iter();
-    fields
-        .map(|field| (field.name().clone(), field.data_type().to_string().into()))
-        .collect()
+/// Notes that the metadata of `schema` is from a footer.
+pub fn note_footer(schema: &mut Schema) {
+    schema.metadata.insert(FOOTER.into(), String::new());
 }
 
-/// Notes that the metadata of `schema` is from a footer, and describes these `columns`.
-pub fn note_source(schema: &mut Schema, columns: &Schema) {
-    if !schema.metadata.is_empty() {
-        let note = Value::from(columns_of(columns)).to_string();
-        schema.metadata.insert(SOURCE_COLUMNS.into(), note);
-    }
+pub fn has_footer(schema: &Schema) -> bool {
+    schema.metadata().contains_key(FOOTER)
 }
 
-/// Whether the metadata of `schema` is from a footer.
-pub fn has_source(schema: &Schema) -> bool {
-    schema.metadata().contains_key(SOURCE_COLUMNS)
-}
-
-/// `schema` with no notes, and none of its source's entries that the query has made false.
+/// `schema` with no notes, and nothing from pandas about columns that it lacks.
 pub fn without_notes(schema: &Schema) -> Result<Schema> {
     fn plain(field: &Field) -> Result<Field> {
         let mut field = map_children(field, &mut plain)?;
@@ -234,37 +184,28 @@ pub fn without_notes(schema: &Schema) -> Result<Schema> {
         Ok(field)
     }
     let mut plain = map_columns(schema, plain)?;
-    let now = columns_of(schema);
-    let before = read(schema.metadata(), SOURCE_COLUMNS);
-    let before = before.as_ref().and_then(Value::as_object).unwrap_or(&now);
-    let is_unchanged = |name: &str| {
-        now.get(name)
-            .is_some_and(|now| before.get(name) == Some(now))
-    };
-    let holds = |name: &String| !now.contains_key(name) || is_unchanged(name);
-    let geo = read(schema.metadata(), GEO).unwrap_or_default();
-    let mut geometries = geo["columns"].as_object().into_iter().flatten();
-    let keeps_geometries = geometries.all(|(name, _)| holds(name));
-    plain.metadata.retain(|key, _| match key.as_str() {
-        SOURCE_COLUMNS => false,
-        PANDAS => true,
-        GEO => keeps_geometries,
-        _ => now == *before,
-    });
-    if let Some(mut pandas) = read(&plain.metadata, PANDAS) {
-        let mut keep = |list, name_of: fn(&Value) -> Option<&str>| {
-            if let Some(Value::Array(entries)) = pandas.get_mut(list) {
-                entries.retain(|entry| name_of(entry).is_some_and(is_unchanged));
-            }
-        };
-        // An index with no name here is only the bounds of a range, which would label other rows.
-        keep("index_columns", Value::as_str);
-        keep("columns", |it| {
-            it["field_name"].as_str().or(it["name"].as_str())
-        });
-        plain.metadata.insert(PANDAS.into(), pandas.to_string());
-    }
+    plain.metadata.remove(FOOTER);
+    let names = HashSet::<_>::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
+    keep_pandas_columns(&mut plain.metadata, |name| names.contains(name));
     Ok(plain)
+}
+
+/// Has pandas' entry describe only the columns that `keeps`.
+pub fn keep_pandas_columns(metadata: &mut HashMap<String, String>, keeps: impl Fn(&str) -> bool) {
+    let Some(mut pandas) = read(metadata, PANDAS) else {
+        return;
+    };
+    let mut keep = |list, name_of: fn(&Value) -> Option<&str>| {
+        if let Some(Value::Array(entries)) = pandas.get_mut(list) {
+            entries.retain(|entry| name_of(entry).is_some_and(&keeps));
+        }
+    };
+    // An index with no name here is only the bounds of a range, which would label other rows.
+    keep("index_columns", Value::as_str);
+    keep("columns", |it| {
+        it["field_name"].as_str().or(it["name"].as_str())
+    });
+    metadata.insert(PANDAS.into(), pandas.to_string());
 }
 
 /// The type of a dictionary with these keys and values.

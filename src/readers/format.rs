@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::parsers::CompressionTypeVariant;
@@ -23,12 +23,15 @@ use datafusion::execution::SessionState;
 use datafusion::object_store::{ObjectMeta, ObjectStore};
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use parking_lot::Mutex;
 
 use super::arrow_ipc::ArrowReader;
+use super::origin::{Origin, with_origins};
 use super::parquet::ParquetReader;
 use super::text::{CsvReader, JsonReader};
-use super::{copy, listing};
-use crate::parquet::notes::{Origin, with_origins, without_notes};
+use super::{copy, lineage, listing};
+use crate::parquet::fields::without_metadata;
+use crate::parquet::notes::without_notes;
 use crate::plan::Plan;
 use crate::plan::write::{SortedSink, keeps_order_of, takes_writes};
 
@@ -170,6 +173,7 @@ impl FormatFactory {
             roots: self.roots.clone(),
             origins: self.origins.clone(),
             reader,
+            description: Mutex::default(),
         })
     }
 }
@@ -209,6 +213,19 @@ struct Format {
     roots: Vec<ListingTableUrl>,
     origins: Vec<Origin>,
     reader: Box<dyn Reader>,
+    description: Mutex<Option<SchemaRef>>,
+}
+
+/// The schema of a table of Parquet files with their metadata, which the table's own lacks.
+pub fn description_of(format: &Arc<dyn FileFormat>) -> Option<SchemaRef> {
+    format.downcast_ref::<Format>()?.description.lock().clone()
+}
+
+/// Replaces that schema.
+pub fn describe(format: &Arc<dyn FileFormat>, description: Schema) {
+    if let Some(format) = format.downcast_ref::<Format>() {
+        *format.description.lock() = Some(description.into());
+    }
 }
 
 impl Format {
@@ -250,13 +267,19 @@ impl FileFormat for Format {
         files: &[ObjectMeta],
     ) -> Result<SchemaRef> {
         let all = &self.data(files.iter());
-        self.reader
+        let schema = self
+            .reader
             .schema(Files {
                 session,
                 store,
                 all,
             })
-            .await
+            .await?;
+        if self.kind != Kind::Parquet {
+            return Ok(schema);
+        }
+        *self.description.lock() = Some(schema.clone());
+        Ok(without_metadata(&schema).into())
     }
 
     async fn infer_stats(
@@ -349,7 +372,19 @@ impl FileFormat for Format {
             })
             .await?;
 
-        let noted = with_origins(&config.output_schema, &self.origins)?;
+        let mut origins = self.origins.clone();
+        // An INSERT has no URL of its own. Its file is to be like the table's others.
+        if config.original_url.is_empty() {
+            let description = self.description.lock().clone();
+            let fields = description.map_or(config.output_schema.fields().clone(), |it| {
+                it.fields().clone()
+            });
+            origins = lineage::of_columns(&config.output_schema, &Schema::new(fields).into());
+            if let Some(compression) = self.compression_type() {
+                config.file_extension = self.get_ext_with_compression(&compression)?;
+            }
+        }
+        let noted = with_origins(&config.output_schema, &origins)?;
         config.output_schema = Arc::new(without_notes(&noted)?);
         let stock = self.reader.stock();
         let plan = stock

@@ -1,14 +1,18 @@
 //! Which columns of a result are still those that their source described.
 //!
-//! DataFusion keeps a field's metadata through a union, a cast or `lag` with a default, and a
-//! schema's through any expression. Other tools believe it: Polars reads a value that is not in its
-//! `Enum` as null, and pandas makes a period of any integer in a column of that name.
+//! Other tools believe metadata: Polars reads a value that is not in its `Enum` as null, and pandas
+//! makes a period of any integer in a column that it knew as one.
 
-use arrow::datatypes::{Field, FieldRef};
+use std::collections::HashMap;
+
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, TableScan};
 
-use crate::parquet::notes::Origin;
+use super::format::description_of;
+use super::origin::Origin;
 
 /// Functions whose every result is a value of their first argument, with how many they may take.
 const PICKING: [(&str, usize); 7] = [
@@ -23,6 +27,9 @@ const PICKING: [(&str, usize); 7] = [
 
 /// One for each column of `plan`.
 pub fn origins(plan: &LogicalPlan) -> Vec<Origin> {
+    if let LogicalPlan::TableScan(scan) = plan {
+        return of_columns(plan.schema().as_arrow(), &description(scan));
+    }
     let inputs = plan.inputs().into_iter();
     let inputs = Vec::from_iter(inputs.map(|plan| Input {
         origins: origins(plan),
@@ -33,7 +40,6 @@ pub fn origins(plan: &LogicalPlan) -> Vec<Origin> {
             return inputs[0].origin_of(expr, field);
         }
         match plan {
-            LogicalPlan::TableScan(_) => Origin::Source(field.name().clone()),
             LogicalPlan::SubqueryAlias(_) => inputs[0].origins[index].clone(),
             LogicalPlan::Union(_) | LogicalPlan::RecursiveQuery(_) => of_union(&inputs, index),
             _ => {
@@ -46,6 +52,28 @@ pub fn origins(plan: &LogicalPlan) -> Vec<Origin> {
         }
     };
     plan.schema().iter().enumerate().map(origin).collect()
+}
+
+/// The origins of `columns` in a `table` that has those of the same names.
+pub fn of_columns(columns: &Schema, table: &SchemaRef) -> Vec<Origin> {
+    let fields = table.fields().iter().map(|field| (field.name(), field));
+    let fields = HashMap::<_, _>::from_iter(fields);
+    let origin = |column: &FieldRef| match fields.get(column.name()) {
+        Some(&field) => Origin::Source {
+            field: field.clone(),
+            table: table.clone(),
+        },
+        None => Origin::Computed,
+    };
+    columns.fields().iter().map(origin).collect()
+}
+
+fn description(scan: &TableScan) -> SchemaRef {
+    let of_files = || {
+        let table = source_as_provider(&scan.source).ok()?;
+        description_of(&table.downcast_ref::<ListingTable>()?.options().format)
+    };
+    of_files().unwrap_or_else(|| scan.source.schema())
 }
 
 /// What `plan` computes for one of its columns.
@@ -68,12 +96,24 @@ fn of_union(inputs: &[Input], column: usize) -> Origin {
         input.origins[column] != Origin::Mixed
             && (field.metadata(), field.data_type()) == (model.metadata(), model.data_type())
     };
-    let is_same = |input: &Input| input.origins[column] == first.origins[column];
-    match (inputs.iter().all(is_alike), inputs.iter().all(is_same)) {
-        (false, _) => Origin::Mixed,
-        (true, false) => Origin::Computed,
-        (true, true) => first.origins[column].clone(),
+    if !inputs.iter().all(is_alike) {
+        return Origin::Mixed;
     }
+    let origins = inputs.iter().map(|input| input.origins[column].clone());
+    let common = origins.reduce(|a, b| match (&a, &b) {
+        _ if a == b => a,
+        // The field holds for both, and neither footer does.
+        (Origin::Source { field, .. }, Origin::Source { field: other, .. })
+            if field.metadata() == other.metadata() =>
+        {
+            Origin::Source {
+                field: field.clone(),
+                table: Schema::empty().into(),
+            }
+        }
+        _ => Origin::Computed,
+    });
+    common.unwrap_or(Origin::Computed)
 }
 
 struct Input<'a> {
@@ -114,9 +154,12 @@ impl Input<'_> {
                 self.origin_of(&call.params.args[0], result)
             }
             // The labels of a range index.
-            _ if expr.exists(is_row_number).unwrap_or(false) => {
-                Origin::Source(result.name().clone())
-            }
+            _ if expr.exists(is_row_number).unwrap_or(false) => match self.origins.first() {
+                Some(Origin::Source { table, .. }) => {
+                    of_columns(&Schema::new(vec![result.clone()]), table).remove(0)
+                }
+                _ => Origin::Computed,
+            },
             _ => {
                 let columns = expr.column_refs().into_iter();
                 let mut arguments =

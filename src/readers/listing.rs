@@ -63,15 +63,25 @@ pub fn literally(name: &str) -> Result<String> {
     let mut url = ListingTableUrl::parse("/")?.get_url().clone();
     let path = std::path::absolute(name)?.to_string_lossy().into_owned();
     if let Ok(mut segments) = url.path_segments_mut() {
-        segments.clear().extend(path.split('/').skip(1));
+        for name in path.split('/').skip(1) {
+            match name {
+                ".." => segments.pop(),
+                _ => segments.push(name),
+            };
+        }
     }
     Ok(url.into())
 }
 
-/// Whether this is named as Hive and Trino name their data, such as `000000_0`.
+/// Whether this is named as Hive, Trino and Hadoop name their data: `000000_0`, `part-00000`.
 pub fn is_bare_data(file: &ObjectMeta) -> bool {
     let name = file.location.filename().unwrap_or_default();
-    !name.contains('.') && name.contains(|letter: char| letter.is_ascii_digit()) && file.size > 0
+    let number = name
+        .strip_prefix("part-")
+        .or(name.split_once('_').map(|(start, _)| start));
+    let is_numbered =
+        number.is_some_and(|it| it.starts_with(|letter: char| letter.is_ascii_digit()));
+    is_numbered && !name.contains('.') && file.size > 0
 }
 
 /// The files that `root` names, in order. It refuses those of a table format.

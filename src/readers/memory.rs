@@ -10,12 +10,12 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::lineage;
-use crate::parquet::notes::{self, CategoryNote, PANDAS, can_count};
+use super::origin::with_origins;
+use crate::parquet::notes::{self, CategoryNote, can_count};
 use crate::parquet::stored::with_wide_keys;
 use crate::table::Table;
 
-/// `table`, with the values of each ordered dictionary of strings noted in its field's metadata,
-/// and the columns that pandas described in the schema's.
+/// `table`, with the values of each ordered dictionary of strings noted in its field's metadata.
 ///
 /// DataFusion's operators merge dictionaries in the order of the rows. The note lets the Parquet
 /// writer and [`with_notes_applied`] put the categories back in theirs. Keys that a merge
@@ -38,19 +38,16 @@ pub fn with_categories_noted(table: &Table) -> Result<Table> {
             *field = with_wide_keys(field).into();
         }
     }
-    let mut schema = Schema::new_with_metadata(fields.clone(), table.schema().metadata().clone());
-    if schema.metadata.contains_key(PANDAS) {
-        notes::note_source(&mut schema, &Schema::new(fields.clone()));
-    }
+    let schema = Schema::new_with_metadata(fields.clone(), table.schema().metadata().clone());
     with_schema(table, schema, |column, values| {
         Ok(cast(values, fields[column].data_type())?)
     })
 }
 
-/// The `result` of `query`, with its categories in their order again. Its metadata has no notes,
-/// and nothing that the query has made false.
+/// The `result` of `query`, with its categories in their order again. It has the metadata of
+/// its files and tables, less what the query has made false.
 pub fn with_notes_applied(result: &Table, query: &LogicalPlan) -> Result<Table> {
-    let noted = notes::with_origins(result.schema(), &lineage::origins(query))?;
+    let noted = with_origins(result.schema(), &lineage::origins(query))?;
     let plain = notes::without_notes(&noted)?;
     let (mut fields, mut recoded) = (plain.fields().to_vec(), HashMap::new());
     for (column, noted) in noted.fields().iter().enumerate() {

@@ -17,6 +17,7 @@ mod format;
 mod lineage;
 mod listing;
 mod memory;
+mod origin;
 mod parquet;
 mod partitions;
 mod range_index;

@@ -15,7 +15,7 @@ use datafusion::datasource::listing::{
 use datafusion::datasource::listing_table_factory::ListingTableFactory;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
-use datafusion::object_store::ObjectMeta;
+use datafusion::object_store::{ObjectMeta, ObjectStoreExt};
 use parking_lot::RwLock;
 
 use super::format::{FileName, FormatFactory, Kind};
@@ -106,8 +106,7 @@ async fn open(
         );
     let config =
         ListingTableConfig::new(listing::without_pattern(&root)?).with_listing_options(options);
-    let table = |schema| Ok(Arc::new(ListingTable::try_new(config.with_schema(schema))?) as _);
-    parquet::with_range_index(schema, state, table)
+    parquet::with_range_index(ListingTable::try_new(config.with_schema(schema))?, state)
 }
 
 /// The one kind of data among `files`. Others, such as a README, are no data.
@@ -169,7 +168,12 @@ impl TableProviderFactory for ExternalTables {
         let (mut command, mut listings) = (command.clone(), vec![]);
         for (root, location) in roots.iter().zip(&mut command.locations) {
             let files = listing::files(session, root).await?;
-            if let Some(pattern) = pattern_for(root, &files, &extension)?
+            let store = session.runtime_env().object_store(root)?;
+            let is_sparks = store
+                .head(&root.prefix().clone().join("_SUCCESS"))
+                .await
+                .is_ok();
+            if let Some(pattern) = pattern_for(root, &files, &extension, is_sparks)?
                 && !location.contains("://")
             {
                 *location = format!("{}/{pattern}", location.trim_end_matches('/'));
@@ -197,6 +201,7 @@ fn pattern_for(
     root: &ListingTableUrl,
     files: &[ObjectMeta],
     extension: &str,
+    is_sparks: bool,
 ) -> Result<Option<String>> {
     if let Some(missed) = files
         .iter()
@@ -208,11 +213,21 @@ fn pattern_for(
         );
     }
     let is_usual = |file: &ObjectMeta| file.location.extension() == Some(extension);
+    // DataFusion's own `*.extension` matches neither of these.
+    let is_odd = |file: &ObjectMeta| {
+        let has_equals = file
+            .location
+            .filename()
+            .is_some_and(|name| name.contains('='));
+        listing::is_bare_data(file) || (has_equals && is_usual(file))
+    };
     let is_partitioned = listing::partition_names(root, files).is_ok_and(|names| !names.is_empty());
     Ok(match root.is_folder() && root.get_glob().is_none() {
-        true if files.iter().any(listing::is_bare_data) => Some("*".into()),
-        // It would take a `_SUCCESS` for a file that lacks the partitions.
-        true if is_partitioned && files.iter().all(is_usual) => Some(format!("*.{extension}")),
+        true if files.iter().any(is_odd) => Some("*".into()),
+        // It would take `_SUCCESS` for a file that lacks the partitions.
+        true if is_sparks && is_partitioned && files.iter().all(is_usual) => {
+            Some(format!("*.{extension}"))
+        }
         _ => None,
     })
 }

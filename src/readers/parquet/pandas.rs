@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, Result};
+use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 
-use crate::parquet::notes;
+use crate::readers::format::{describe, description_of};
 use crate::readers::range_index::RangeIndex;
 
-/// The `table` of this schema, with that column if the index needs one.
+/// `table`, with that column if its index needs one.
 pub fn with_range_index(
-    schema: SchemaRef,
+    table: ListingTable,
     state: &SessionState,
-    table: impl FnOnce(SchemaRef) -> Result<Arc<dyn TableProvider>>,
 ) -> Result<Arc<dyn TableProvider>> {
-    let mut described = schema.as_ref().clone();
-    let Some(index) = RangeIndex::take(&mut described) else {
-        return table(schema);
+    let format = &table.options().format;
+    let mut description = description_of(format).map(Arc::unwrap_or_clone);
+    let index = description.as_mut().and_then(RangeIndex::take);
+    let (Some(description), Some(index)) = (description, index) else {
+        return Ok(Arc::new(table));
     };
-    let columns = index.appended_to(&described);
-    notes::note_source(&mut described, &columns);
-    let file = provider_as_source(table(Arc::new(described))?);
+    describe(format, index.appended_to(&description));
+    let file = provider_as_source(Arc::new(table));
     let scan = LogicalPlanBuilder::scan("file", file, None)?;
     let labels = state.udf("file_row_index")?.call(vec![]) * lit(index.step) + lit(index.start);
     let columns = scan.schema().iter().map(Column::from).map(Expr::from);

@@ -21,7 +21,7 @@ use datafusion::parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDat
 use datafusion::parquet::schema::types::ColumnDescriptor;
 
 use super::categories;
-use crate::parquet::fields::{map_columns, map_leaves};
+use crate::parquet::fields::{map_columns, map_leaves, without_metadata};
 use crate::parquet::footer::Footer;
 use crate::parquet::notes::{self, note_logical_type};
 use crate::parquet::stored::{is_rare, with_wide_keys};
@@ -161,10 +161,10 @@ pub fn of_table(
         let is_nullable = field.is_nullable() || files_with_it < files.len();
         field.with_nullable(is_nullable)
     }));
-    let mut schema = Schema::new_with_metadata(fields, metadata.unwrap_or_default());
-    let columns = schema.clone();
-    notes::note_source(&mut schema, &columns);
-    Ok(schema)
+    Ok(Schema::new_with_metadata(
+        fields,
+        metadata.unwrap_or_default(),
+    ))
 }
 
 fn keep_common(kept: &mut HashMap<String, String>, other: &HashMap<String, String>) {
@@ -190,8 +190,7 @@ fn as_configured(footer: &Footer, options: &ParquetOptions) -> Result<Schema> {
     let int96 = int96.with_timezone(options.coerce_int96_tz.as_deref().map(Arc::from));
     schema = int96.coerce().unwrap_or(schema);
     if options.skip_metadata {
-        let bare = |column: &Field| Ok(column.clone().with_metadata(HashMap::new()));
-        schema = Schema::new(map_columns(&schema, bare)?.fields);
+        schema = without_metadata(&schema);
     }
     if options.binary_as_string {
         schema = transform_binary_to_string(&schema);

@@ -75,7 +75,7 @@ impl CsvReader {
         if names.fields().is_empty() {
             return Ok((names, Findings::default()));
         }
-        let quotes = Quotes::new(&self.options(), names.fields().len());
+        let (options, columns) = (self.options(), names.fields().len());
         let as_text = names
             .fields()
             .iter()
@@ -85,7 +85,7 @@ impl CsvReader {
             let format = format.clone().with_header(has_header && starts_file);
             Survey::new(
                 ReaderBuilder::new(as_text.clone()).with_format(format),
-                quotes.clone(),
+                Quotes::new(&options, columns, starts_file),
             )
         };
         let blocks = || blocks::of(files, file, self.options.compression.into());
@@ -231,8 +231,18 @@ fn sniff(block: &[u8], options: &CsvOptions) -> u8 {
             options.delimiter
         }
         [only] => only,
-        // Where the comma is the decimal mark, every line can have as many.
-        [b',', b';'] if splits_evenly(&b';') => b';',
+        // Where the comma is the decimal mark, every line can have as many. Then the names tell.
+        [b',', b';'] if splits_evenly(&b',') && splits_evenly(&b';') => {
+            let names = sample
+                .split(|&byte| byte == b'\n')
+                .next()
+                .unwrap_or_default();
+            let mut after_commas = names.split(|&byte| byte == b',').skip(1);
+            match after_commas.all(|rest| rest.starts_with(b" ")) {
+                true => b';',
+                false => b',',
+            }
+        }
         _ => sniffed().unwrap_or(options.delimiter),
     }
 }
@@ -242,7 +252,8 @@ fn arrow_format(options: &CsvOptions) -> Format {
         .with_delimiter(options.delimiter)
         .with_quote(options.quote)
         .with_truncated_rows(options.truncated_rows.unwrap_or(false));
-    let optional: [(_, fn(Format, u8) -> Format); 3] = [
+    type Setter = fn(Format, u8) -> Format;
+    let optional: [(_, Setter); 3] = [
         (options.escape, Format::with_escape),
         (options.comment, Format::with_comment),
         (options.terminator, Format::with_terminator),

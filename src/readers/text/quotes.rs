@@ -13,31 +13,39 @@ enum Place {
 }
 
 /// Follows the text of a file from the start of a line.
-#[derive(Clone)]
 pub struct Quotes {
     quote: u8,
     delimiter: u8,
     has_one_column: bool,
+    starts_file: bool,
     place: Place,
     follows_blank_line: bool,
 }
 
 impl Quotes {
     /// `None` for a dialect in which quotes or lines have other rules.
-    pub fn new(options: &CsvOptions, columns: usize) -> Option<Self> {
-        let is_usual = options.escape.or(options.comment).or(options.terminator);
-        is_usual.is_none().then_some(Self {
+    pub fn new(options: &CsvOptions, columns: usize, starts_file: bool) -> Option<Self> {
+        let unusual = options.escape.or(options.comment).or(options.terminator);
+        unusual.is_none().then_some(Self {
             quote: options.quote,
             delimiter: options.delimiter,
             has_one_column: columns == 1,
+            starts_file,
             place: Place::LineStart,
             follows_blank_line: false,
         })
     }
 
     /// Takes whole lines.
-    pub fn check(&mut self, lines: &[u8]) -> Result<()> {
+    pub fn check(&mut self, mut lines: &[u8]) -> Result<()> {
         use Place::{AfterQuote, LineStart, Quoted, Unquoted, ValueStart};
+        if std::mem::take(&mut self.starts_file) {
+            lines = lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines);
+            lines = &lines[lines
+                .iter()
+                .take_while(|byte| b"\r\n".contains(byte))
+                .count()..];
+        }
         if !self.has_one_column && !lines.contains(&self.quote) {
             return Ok(());
         }
