@@ -14,12 +14,19 @@ mod keys;
 mod parquet;
 #[cfg(feature = "datafusion")]
 mod plan;
+#[cfg(feature = "datafusion")]
+mod policy;
 pub mod primitives;
 #[cfg(feature = "parquet")]
 pub mod readers;
 #[cfg(feature = "datafusion")]
 pub mod table;
 
+/// The version of Arrow that this crate's types are from.
+pub use arrow;
+/// The version of DataFusion that this crate extends.
+#[cfg(feature = "datafusion")]
+pub use datafusion;
 pub use error::{Error, Result};
 #[cfg(feature = "parquet")]
 pub use plan::SortedParquetRule;
@@ -27,3 +34,10 @@ pub use plan::SortedParquetRule;
 pub use plan::{
     CpuFallbackExec, GpuSortExec, GpuSortExt, GpuSortOptions, GpuSortRule, Mode, SortReport,
 };
+#[cfg(feature = "datafusion")]
+pub use policy::CpuReason;
+
+/// Compiles and runs the README's program.
+#[cfg(all(doctest, feature = "datafusion"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

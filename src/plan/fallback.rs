@@ -11,6 +11,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 #[cfg(feature = "proto")]
 use super::proto;
 use super::{Plan, only_child};
+use crate::policy::CpuReason;
 
 /// Stands above a sort that the rule left to DataFusion, so that `EXPLAIN` shows the reason.
 ///
@@ -18,17 +19,28 @@ use super::{Plan, only_child};
 #[derive(Debug)]
 pub struct CpuFallbackExec {
     input: Plan,
-    reason: String,
+    reason: CpuReason,
+    text: String,
 }
 
 impl CpuFallbackExec {
-    pub(super) fn above(input: Plan, reason: String) -> Plan {
-        Arc::new(Self { input, reason })
+    pub(super) fn above(input: Plan, reason: CpuReason) -> Plan {
+        let text = reason.to_string();
+        Arc::new(Self {
+            input,
+            reason,
+            text,
+        })
     }
 
     /// Why the sort below is not on the GPU.
-    pub fn reason(&self) -> &str {
+    pub fn cpu_reason(&self) -> &CpuReason {
         &self.reason
+    }
+
+    /// The same in words.
+    pub fn reason(&self) -> &str {
+        &self.text
     }
 }
 
@@ -37,7 +49,12 @@ impl DisplayAs for CpuFallbackExec {
         if format != DisplayFormatType::TreeRender {
             write!(f, "{}: ", self.name())?;
         }
-        write!(f, "reason={}", self.reason)
+        write!(f, "reason={}", self.reason)?;
+        match (self.reason.remedy(), format) {
+            (None, _) => Ok(()),
+            (Some(remedy), DisplayFormatType::TreeRender) => write!(f, "\nremedy={remedy}"),
+            (Some(remedy), _) => write!(f, ", remedy={remedy}"),
+        }
     }
 }
 

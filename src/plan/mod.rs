@@ -14,8 +14,6 @@ mod report;
 mod rule;
 mod session;
 mod settings;
-mod side;
-pub(crate) mod weigh;
 #[cfg(feature = "parquet")]
 pub(crate) mod write;
 
@@ -30,7 +28,6 @@ pub use report::SortReport;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;
 pub use settings::{GpuSortOptions, Mode};
-pub(crate) use side::{Choice, Side, small_limit};
 #[cfg(feature = "parquet")]
 pub use write::SortedParquetRule;
 

@@ -6,6 +6,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 
 use super::{CpuFallbackExec, GpuSortExec};
+use crate::policy::CpuReason;
 
 /// What `EXPLAIN ANALYZE` would say about the sorts of a plan, added up.
 #[derive(Debug, Default)]
@@ -16,6 +17,8 @@ pub struct SortReport {
     /// The cards that they used.
     pub devices: BTreeSet<String>,
     /// A reason for each sort that was left or handed to DataFusion.
+    pub cpu_reasons: Vec<CpuReason>,
+    /// The same in words.
     pub fallback_reasons: Vec<String>,
     /// The metrics of every [`GpuSortExec`].
     pub metrics: MetricsSet,
@@ -31,13 +34,14 @@ impl SortReport {
                 let devices = sort.devices_used();
                 report.gpu_sorts += usize::from(!devices.is_empty());
                 report.devices.extend(devices);
-                report.fallback_reasons.extend(sort.fallback_reasons());
+                report.cpu_reasons.extend(sort.cpu_reasons());
                 report.metrics.extend(sort.metrics().into_iter().flatten());
             } else if let Some(fallback) = node.downcast_ref::<CpuFallbackExec>() {
-                report.fallback_reasons.push(fallback.reason().into());
+                report.cpu_reasons.push(fallback.cpu_reason().clone());
             }
             pending.extend(node.children().into_iter().map(AsRef::as_ref));
         }
+        report.fallback_reasons = report.cpu_reasons.iter().map(ToString::to_string).collect();
         report
     }
 

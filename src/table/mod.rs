@@ -33,7 +33,7 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 pub use self::data::{Table, unshared};
 use self::keys::KeyedTable;
 use crate::engine::{Gpu, SortKey, SortSpec};
-use crate::plan::{Choice, Side, small_limit, weigh};
+use crate::policy::{CpuReason, Placement, Progress, Thresholds, place, streaming, transfer_cost};
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -55,6 +55,8 @@ pub struct Sorted {
     /// The rows or their indices, in batches of a few megabytes.
     pub table: Table,
     /// Why the CPU did the sort, or `None` if the GPU did.
+    pub cpu_reason: Option<CpuReason>,
+    /// The same in words.
     pub fallback_reason: Option<String>,
 }
 
@@ -87,12 +89,13 @@ impl TableSort {
     async fn run(&self, table: &Table, output: Output) -> Result<Sorted> {
         self.check(table)?;
         let keyed = KeyedTable::new(table, &self.keys).await?;
-        let reason = match self.side(table, output).await {
-            Side::Cpu(reason) => reason,
-            Side::Gpu => match self.on_gpu(&keyed, output).await {
+        let reason = match self.placement(table, output).await {
+            Placement::Cpu(reason) => reason,
+            Placement::Gpu => match self.on_gpu(&keyed, output).await {
                 Ok(table) => {
                     return Ok(Sorted {
                         table,
+                        cpu_reason: None,
                         fallback_reason: None,
                     });
                 }
@@ -101,13 +104,14 @@ impl TableSort {
                 }
                 Err(error) => {
                     log::warn!("sorting on the CPU: {error}");
-                    error.to_string()
+                    CpuReason::from(&error)
                 }
             },
         };
         Ok(Sorted {
             table: cpu::sort(self, &keyed, output).await?,
-            fallback_reason: Some(reason),
+            fallback_reason: Some(reason.to_string()),
+            cpu_reason: Some(reason),
         })
     }
 
@@ -120,30 +124,33 @@ impl TableSort {
         }
     }
 
-    async fn side(&self, table: &Table, output: Output) -> Side {
-        let by_size = match (self.options.mode, small_limit(self.limit)) {
-            (Mode::Off, _) => return Side::Cpu("the mode is 'off'".into()),
-            (Mode::Require, _) => return Side::Gpu,
-            (Mode::Auto, Some(reason)) => Side::Cpu(reason),
-            (Mode::Auto, None) => {
-                let choice = Choice {
-                    options: self.options.clone(),
-                    sorts: 1,
-                    limit: self.limit,
-                };
-                choice.of_all(table.num_rows())
-            }
-        };
-        if let (Side::Gpu, Output::Rows, None) = (&by_size, output, self.limit)
-            && let Ok(gpu) = Gpu::open(&self.options.device).await
-        {
-            let is_key = |column| self.keys.iter().any(|key| key.column == column);
-            if let Some(reason) = weigh::objection(table.sample().iter(), is_key, gpu.link_speed())
-            {
-                return Side::Cpu(reason.into());
-            }
+    async fn placement(&self, table: &Table, output: Output) -> Placement {
+        match (self.options.mode, streaming::for_limit(self.limit)) {
+            (Mode::Off, _) => return Placement::Cpu(CpuReason::Off),
+            (Mode::Require, _) => return Placement::Gpu,
+            (Mode::Auto, Some(reason)) => return Placement::Cpu(reason),
+            (Mode::Auto, None) => {}
         }
-        by_size
+        let thresholds = Thresholds {
+            min_rows: self.options.min_rows,
+            parallel_sorts: 1,
+            limit: self.limit,
+        };
+        let device = &self.options.device;
+        if let Some(cpu @ Placement::Cpu(_)) =
+            place(&thresholds, device, table.num_rows(), Progress::Ended)
+        {
+            return cpu;
+        }
+        let is_key = |column| self.keys.iter().any(|key| key.column == column);
+        if let (Output::Rows, None) = (output, self.limit)
+            && let Ok(gpu) = Gpu::open(device).await
+            && let Some(reason) =
+                transfer_cost::for_sample(table.sample().iter(), is_key, gpu.link_speed())
+        {
+            return Placement::Cpu(reason);
+        }
+        Placement::Gpu
     }
 
     async fn on_gpu(&self, table: &KeyedTable, output: Output) -> crate::Result<Table> {

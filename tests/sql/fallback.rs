@@ -159,7 +159,7 @@ async fn explain_analyze_shows_the_phases_or_the_reason() {
     }
     let text = analyze(Session::new().auto_from(901)).await;
     for shown in [
-        "fallback=[fewer than 901 rows]",
+        "fallback=[fewer than 901 rows], remedy=[lower gpu_sort.min_rows]",
         "gpu_rows=0",
         "cpu_rows=900",
     ] {

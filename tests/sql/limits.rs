@@ -240,6 +240,8 @@ async fn a_fair_pool_gives_the_share_of_the_sorts_that_are_replaced() {
     collect(plan.clone(), session.ctx.task_ctx()).await.ok();
     let report = SortReport::of(plan.as_ref());
     assert_eq!(report.fallback_reasons, ["fewer than 12001 rows"]);
+    let reason = datafusion_gpu_sort::CpuReason::FewRows { min_rows: 12_001 };
+    assert_eq!(report.cpu_reasons, [reason]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -45,7 +45,7 @@ async fn order_by() {
 async fn limits() {
     assert_snapshot!(auto("SELECT * FROM t ORDER BY k LIMIT 10 OFFSET 5").await, @"
     GlobalLimitExec
-      CpuFallbackExec: reason=a LIMIT of 15 is at most 10000
+      CpuFallbackExec: reason=a LIMIT of 15 is at most 10000, remedy=set gpu_sort.mode to 'require'
         SortPreservingMergeExec
           SortExec
             DataSourceExec

@@ -54,7 +54,12 @@ impl GpuSortExec {
         };
         details.push(("partitions", partitions.into()));
         details.push(("device", list(self.devices_used())));
-        details.push(("fallback", list(self.fallback_reasons())));
+        let reasons = self.cpu_reasons();
+        details.push(("fallback", list(&reasons)));
+        details.push((
+            "remedy",
+            list(reasons.iter().filter_map(|reason| reason.remedy())),
+        ));
         details.retain(|(_, value)| value != "[]");
         details
     }

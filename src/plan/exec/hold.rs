@@ -1,52 +1,59 @@
-//! Holds the first rows until it is clear which side sorts them faster.
+//! Holds the first rows until it is clear whether the GPU or the CPU sorts them faster.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::RecordBatch;
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt};
 
 use super::feed::{Feed, Stop, on_own_tasks};
 use super::memory::Shares;
+use crate::device::DeviceSelector;
 use crate::engine::used_bytes;
-use crate::plan::{Choice, Side};
+use crate::policy::{Placement, Progress, Thresholds, place};
 
-/// Reads from every feed until the side is decided, and puts back all that it read.
-pub async fn choose_side(
+/// Reads from every feed until the placement is decided, and puts back all that it read.
+pub async fn place_by_first_rows(
     feeds: Vec<Feed>,
-    choice: Choice,
+    thresholds: Thresholds,
+    device: DeviceSelector,
     reservation: Arc<Shares>,
-) -> Result<(Vec<Feed>, Side)> {
-    let hold = Arc::new(Hold {
-        choice,
+) -> Result<(Vec<Feed>, Placement)> {
+    let first_rows = Arc::new(FirstRows {
+        thresholds,
+        device,
         reservation,
-        rows: AtomicUsize::new(0),
+        count: AtomicUsize::new(0),
         decided: Stop::new(),
     });
-    let feeds = on_own_tasks(feeds, |feed| hold.clone().read(feed)).await?;
-    let side = hold.decided.cause().cloned();
-    let at_end = || hold.choice.of_all(hold.rows.load(Ordering::Relaxed));
-    Ok((feeds, side.unwrap_or_else(at_end)))
+    let feeds = on_own_tasks(feeds, |feed| first_rows.clone().read(feed)).await?;
+    let decided = first_rows.decided.cause().cloned();
+    let placement = decided.or_else(|| first_rows.add(0, Progress::Ended));
+    Ok((feeds, placement.expect("an input that has ended is placed")))
 }
 
-struct Hold {
-    choice: Choice,
-    /// Given up with the decision, since the chosen side reserves the same batches again.
+struct FirstRows {
+    thresholds: Thresholds,
+    device: DeviceSelector,
+    /// Freed with the decision, since whatever sorts the batches reserves them again.
     reservation: Arc<Shares>,
-    rows: AtomicUsize,
-    decided: Stop<Side>,
+    count: AtomicUsize,
+    decided: Stop<Placement>,
 }
 
-impl Hold {
+impl FirstRows {
     async fn read(self: Arc<Self>, mut feed: Feed) -> Result<Feed> {
         let mut held = vec![];
         {
             let mut batches = pin!(feed.by_ref().take_until(self.decided.wait()));
             while let Some(batch) = batches.try_next().await? {
-                if let Some(side) = self.side_after(&batch) {
-                    self.decided.raise(side);
+                let progress = match self.reservation.try_grow(used_bytes(&batch)) {
+                    true => Progress::MoreMayCome,
+                    false => Progress::PoolIsFull,
+                };
+                if let Some(placement) = self.add(batch.num_rows(), progress) {
+                    self.decided.raise(placement);
                 }
                 held.push(batch);
             }
@@ -55,9 +62,8 @@ impl Hold {
         Ok(feed)
     }
 
-    fn side_after(&self, batch: &RecordBatch) -> Option<Side> {
-        let rows = self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed) + batch.num_rows();
-        let full = !self.reservation.try_grow(used_bytes(batch));
-        self.choice.after(rows, full)
+    fn add(&self, rows: usize, progress: Progress) -> Option<Placement> {
+        let rows = self.count.fetch_add(rows, Ordering::Relaxed) + rows;
+        place(&self.thresholds, &self.device, rows, progress)
     }
 }

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use super::Batches;
 use crate::engine::{SortMetrics, Sorter};
 use crate::plan::Plan;
+use crate::policy::CpuReason;
 
 #[derive(Debug)]
 pub struct Metrics {
@@ -33,7 +34,7 @@ pub struct Metrics {
 struct Seen {
     sorts: Vec<Arc<SortMetrics>>,
     replays: Vec<Arc<Metric>>,
-    fallback_reasons: BTreeSet<String>,
+    cpu_reasons: BTreeSet<CpuReason>,
 }
 
 impl Metrics {
@@ -83,8 +84,8 @@ impl Metrics {
         Ok(())
     }
 
-    pub fn note_fallback(&self, reason: String) {
-        self.seen.lock().fallback_reasons.insert(reason);
+    pub fn note_fallback(&self, reason: CpuReason) {
+        self.seen.lock().cpu_reasons.insert(reason);
     }
 
     pub fn devices(&self) -> Vec<String> {
@@ -94,8 +95,8 @@ impl Metrics {
         Vec::from_iter(BTreeSet::from_iter(names))
     }
 
-    pub fn fallback_reasons(&self) -> Vec<String> {
-        self.seen.lock().fallback_reasons.iter().cloned().collect()
+    pub fn cpu_reasons(&self) -> Vec<CpuReason> {
+        self.seen.lock().cpu_reasons.iter().cloned().collect()
     }
 
     pub fn snapshot(&self) -> MetricsSet {

@@ -36,6 +36,7 @@ use super::job::{Job, Layout, Stock};
 use super::proto;
 use super::{GpuSortOptions, Plan, only_child};
 use crate::engine::SortSpec;
+use crate::policy::CpuReason;
 use deal::Tickets;
 use metrics::Metrics;
 use run::Run;
@@ -98,8 +99,13 @@ impl GpuSortExec {
     }
 
     /// The reasons for which it has handed rows to DataFusion's operators so far.
+    pub fn cpu_reasons(&self) -> Vec<CpuReason> {
+        self.task.metrics.cpu_reasons()
+    }
+
+    /// The same in words.
     pub fn fallback_reasons(&self) -> Vec<String> {
-        self.task.metrics.fallback_reasons()
+        self.cpu_reasons().iter().map(ToString::to_string).collect()
     }
 
     /// DataFusion's operators for the same work.

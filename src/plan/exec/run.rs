@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 
 use super::deal::Dealer;
 use super::feed::{Feed, Stop, on_own_tasks};
-use super::hold::choose_side;
+use super::hold::place_by_first_rows;
 use super::host::SessionHost;
 use super::memory::Shares;
 use super::prune::ScanFilter;
@@ -21,9 +21,10 @@ use super::replay::Replay;
 use super::{Batches, Task, reread};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
+use crate::plan::Mode;
 use crate::plan::job::{Kind, column_index};
 use crate::plan::rule::estimated_bytes;
-use crate::plan::{Choice, Mode, Side, weigh};
+use crate::policy::{CpuReason, Placement, Thresholds, streaming, transfer_cost};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -75,15 +76,15 @@ impl Run {
     }
 
     pub async fn sort(mut self) -> Result<Outcome> {
-        if let Side::Cpu(reason) = self.choose_side().await? {
+        if let Placement::Cpu(reason) = self.placement().await? {
             return self.decline(reason);
         }
         let gpu = match Gpu::open(&self.task.options.device).await {
             Ok(gpu) => gpu,
             Err(error) => return self.after_error(error, None).await,
         };
-        if let Some(reason) = self.objection(&gpu) {
-            return self.decline(reason.into());
+        if let Some(reason) = self.costly_transfer(&gpu) {
+            return self.decline(reason);
         }
         let scan_filter = ScanFilter::of(&self.task.job).map(Arc::new);
         let memory = self.reservation();
@@ -115,33 +116,28 @@ impl Run {
         }
     }
 
-    async fn choose_side(&mut self) -> Result<Side> {
-        let options = &self.task.options;
+    async fn placement(&mut self) -> Result<Placement> {
+        let (job, options) = (&self.task.job, &self.task.options);
         if options.mode == Mode::Require {
-            return Ok(Side::Gpu);
+            return Ok(Placement::Gpu);
         }
-        if self.task.job.kind == Kind::Merge && !self.pool_has_ample_room() {
-            return Ok(Side::Cpu(
-                "memory is limited, and a merge needs little".into(),
-            ));
+        if let Some(reason) = self.scarce_memory() {
+            return Ok(Placement::Cpu(reason));
         }
-        if self.might_starve_a_join() {
-            let reason = "memory is limited, and a join beside this sort cannot spill";
-            return Ok(Side::Cpu(reason.into()));
-        }
-        let choice = Choice {
-            options: options.clone(),
-            sorts: self.task.job.stock.sorts(),
-            limit: self.task.job.fetch,
+        let thresholds = Thresholds {
+            min_rows: options.min_rows,
+            parallel_sorts: job.stock.sorts(),
+            limit: job.fetch,
         };
-        let reservation = self.reservation();
-        let side;
-        (self.feeds, side) =
-            choose_side(std::mem::take(&mut self.feeds), choice, reservation).await?;
-        Ok(side)
+        let (device, reservation) = (options.device.clone(), self.reservation());
+        let feeds = std::mem::take(&mut self.feeds);
+        let (feeds, placement) =
+            place_by_first_rows(feeds, thresholds, device, reservation).await?;
+        self.feeds = feeds;
+        Ok(placement)
     }
 
-    fn objection(&self, gpu: &Gpu) -> Option<&'static str> {
+    fn costly_transfer(&self, gpu: &Gpu) -> Option<CpuReason> {
         let job = &self.task.job;
         // Under `require` nothing is held, so the sample is empty.
         let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
@@ -152,25 +148,19 @@ impl Run {
         };
         job.fetch
             .is_none()
-            .then(|| weigh::objection(sample, is_key, gpu.link_speed()))?
+            .then(|| transfer_cost::for_sample(sample, is_key, gpu.link_speed()))?
     }
 
-    /// Whether we would hold rows that DataFusion streams, beside a join that cannot reclaim them.
-    fn might_starve_a_join(&self) -> bool {
+    /// Why a limited pool should not hold rows that DataFusion would stream, if it should not.
+    fn scarce_memory(&self) -> Option<CpuReason> {
         let job = &self.task.job;
-        let is_limited = matches!(
-            self.context.memory_pool().memory_limit(),
-            MemoryLimit::Finite(_)
-        );
-        is_limited && job.is_beside_join && (job.kind != Kind::Sort || job.fetch.is_some())
-    }
-
-    /// Whether the input is expected to take at most half of the memory pool.
-    fn pool_has_ample_room(&self) -> bool {
-        let MemoryLimit::Finite(limit) = self.context.memory_pool().memory_limit() else {
-            return true;
+        let MemoryLimit::Finite(pool_bytes) = self.context.memory_pool().memory_limit() else {
+            return None;
         };
-        estimated_bytes(self.task.job.stock.input()).is_some_and(|bytes| bytes <= limit / 2)
+        let merge = (job.kind == Kind::Merge)
+            .then(|| streaming::for_merge(estimated_bytes(job.stock.input()), pool_bytes));
+        let is_streamed = job.kind != Kind::Sort || job.fetch.is_some();
+        (merge.flatten()).or((is_streamed && job.is_beside_join).then_some(CpuReason::BesideJoin))
     }
 
     fn sorter(
@@ -202,7 +192,7 @@ impl Run {
             .add(&self.context, self.feeds.iter().map(|feed| feed.partition))
     }
 
-    fn decline(self, reason: String) -> Result<Outcome> {
+    fn decline(self, reason: CpuReason) -> Result<Outcome> {
         self.task.metrics.note_fallback(reason);
         Replay::unchanged(&self.task, self.feeds).map(Outcome::Cpu)
     }
@@ -214,8 +204,9 @@ impl Run {
         if complete {
             return Ok(Outcome::Gpu(Dealer::new(sorted)));
         }
-        let reason = "the input is larger than the device, so the GPU only sorts it";
-        self.task.metrics.note_fallback(reason.into());
+        self.task
+            .metrics
+            .note_fallback(CpuReason::WindowLargerThanDevice);
         Replay::sorted(&self.task, self.partition, sorted).map(Outcome::Cpu)
     }
 
@@ -250,7 +241,7 @@ impl Run {
             },
         };
         log::warn!("sorting on the CPU: {error}");
-        self.task.metrics.note_fallback(error.to_string());
+        self.task.metrics.note_fallback(CpuReason::from(&error));
         Ok(Outcome::Cpu(replay))
     }
 }

@@ -5,7 +5,7 @@ mod stock;
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 
 use crate::engine::{SortKey, SortSpec, Window, WindowFunction};
@@ -90,6 +90,11 @@ impl Job {
             }
         }
         spec.check()?;
+        // A later DataFusion may give an operator a column that we know nothing of.
+        let ours = spec.output_schema();
+        if ours.fields() != output.fields() {
+            return internal_err!("the GPU would give the columns {ours}, not {output}");
+        }
         Ok((Arc::new(layout), spec))
     }
 }

@@ -10,10 +10,9 @@ use super::above::Above;
 use super::merge::has_further_orders;
 use crate::engine::{Gpu, GpuState};
 use crate::plan::job::{Job, Kind};
-use crate::plan::{GpuSortOptions, Mode, Plan, small_limit};
+use crate::plan::{GpuSortOptions, Mode, Plan};
+use crate::policy::{CpuReason, streaming};
 
-/// The most that the GPU holds of an input that DataFusion would stream through.
-const MAX_STREAMED_BYTES: usize = 4 << 30;
 /// The size taken for a value where statistics give only a number of rows.
 const GUESSED_VALUE_BYTES: usize = 32;
 
@@ -21,20 +20,21 @@ const GUESSED_VALUE_BYTES: usize = 32;
 pub enum Verdict {
     Gpu,
     /// DataFusion does it better, for this reason.
-    Cpu(String),
+    Cpu(CpuReason),
     /// The GPU cannot do it, for this reason. An error under `require`.
-    Unable(String),
+    Unable(CpuReason),
 }
 
 impl Verdict {
     pub fn on(job: &Job, above: &Above, options: &GpuSortOptions) -> Self {
         if let Some(reason) = needs_streaming(job, above) {
-            return Self::Cpu(reason.into());
+            return Self::Cpu(reason);
         }
-        match job.for_engine() {
-            Err(DataFusionError::External(error)) => return Self::Unable(error.to_string()),
-            Err(error) => return Self::Unable(error.strip_backtrace()),
-            Ok(_) => {}
+        if let Err(error) = job.for_engine() {
+            return Self::Unable(CpuReason::Unsupported(match error {
+                DataFusionError::External(error) => error.to_string(),
+                error => error.strip_backtrace(),
+            }));
         }
         if options.mode == Mode::Require {
             return Self::Gpu;
@@ -43,25 +43,24 @@ impl Verdict {
             return Self::Cpu(reason);
         }
         match Gpu::state(&options.device) {
-            GpuState::Unavailable(error) => Self::Unable(error.to_string()),
+            GpuState::Unavailable(error) => Self::Unable(CpuReason::from(&error)),
             _ => Self::Gpu,
         }
     }
 }
 
 /// Why the job must not wait for the end of its input, or lose the order that the input has.
-fn needs_streaming(job: &Job, above: &Above) -> Option<&'static str> {
+fn needs_streaming(job: &Job, above: &Above) -> Option<CpuReason> {
     let input = job.stock.input();
     let mut operators = job.stock.operators().iter();
     if input.boundedness().is_unbounded() || operators.any(|node| node.is::<PartialSortExec>()) {
-        return Some("the input is unbounded");
+        return Some(CpuReason::UnboundedInput);
     }
     if job.kind == Kind::Merge {
         return if job.fetch.is_some() || above.stops_early {
-            Some("a LIMIT stops this merge early")
+            Some(CpuReason::LimitStopsMerge)
         } else {
-            has_further_orders(job.stock.top())
-                .then_some("this merge keeps more orders than its keys give")
+            has_further_orders(job.stock.top()).then_some(CpuReason::MergeKeepsOtherOrders)
         };
     }
     job.fetch?;
@@ -69,24 +68,21 @@ fn needs_streaming(job: &Job, above: &Above) -> Option<&'static str> {
     let (prefix, _) = properties
         .extract_common_sort_prefix(job.ordering.clone())
         .ok()?;
-    (!prefix.is_empty()).then_some("a LIMIT over input sorted on a prefix stops early")
+    (!prefix.is_empty()).then_some(CpuReason::LimitOverSortedPrefix)
 }
 
-fn cheaper_on_cpu(job: &Job) -> Option<String> {
-    if let Some(reason) = small_limit(job.fetch) {
+fn cheaper_on_cpu(job: &Job) -> Option<CpuReason> {
+    if let Some(reason) = streaming::for_limit(job.fetch) {
         return Some(reason);
     }
     if job.stock.top().is::<PartitionedTopKExec>() {
-        return Some("enable_window_topn asks for DataFusion's TopK".into());
+        return Some(CpuReason::WindowTopN);
     }
     let input = job.stock.input();
     // Below an operator that ends before it emits, the rows are all held anyway.
     let held = job.kind == Kind::Merge && input.pipeline_behavior() == EmissionType::Final;
-    let fits = || estimated_bytes(input).is_some_and(|bytes| bytes <= MAX_STREAMED_BYTES);
-    (job.kind != Kind::Sort && !held && !fits()).then(|| {
-        let limit = MAX_STREAMED_BYTES >> 30;
-        format!("DataFusion streams this input, which may be over {limit} GiB")
-    })
+    (job.kind != Kind::Sort && !held)
+        .then(|| streaming::for_streamed_input(estimated_bytes(input)))?
 }
 
 pub fn estimated_bytes(plan: &Plan) -> Option<usize> {

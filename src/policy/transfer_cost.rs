@@ -1,28 +1,29 @@
-//! Weighs the bytes of a row against the link.
+//! Compares the PCIe transfers of a sort with DataFusion's whole sort.
 //!
-//! The GPU sends all of a row up and down, which on a slow link can cost more than DataFusion's
-//! whole sort. View payloads get there first: DataFusion moves their 16-byte views, and never
-//! their text. Where rows share that text, as after a join, the copies can also dwarf the input.
+//! The GPU sends every byte of a row up and down. That matters most for view payloads, of which
+//! DataFusion moves only the 16-byte views. Where rows share their text, as after a join, our
+//! copies of it can also be far larger than the input.
 
 use arrow::array::{Array, AsArray, GenericByteViewArray, RecordBatch};
 use arrow::datatypes::ByteViewType;
 
+use super::CpuReason;
 use crate::engine::{copied_text_bytes, used_bytes};
 
 /// DataFusion's sort and merge on 16 cores, at their quickest: this for each row,
-const STOCK_SECONDS_A_ROW: f64 = 30e-9;
+const CPU_SECONDS_PER_ROW: f64 = 30e-9;
 /// and this for each byte that they move.
-const STOCK_SECONDS_A_BYTE: f64 = 1e-9;
+const CPU_SECONDS_PER_BYTE: f64 = 1e-9;
 /// How many times larger than the input the copies of shared text may make the output.
-const MOST_GROWTH: usize = 8;
+const MAX_GROWTH: usize = 8;
 
 /// Why rows like `sample` should stay with DataFusion, given a link of `speed` bytes a second.
 /// It is for whole sorts: under a limit, most rows never cross the link.
-pub fn objection<'a>(
+pub fn for_sample<'a>(
     sample: impl Iterator<Item = &'a RecordBatch>,
     is_key: impl Fn(usize) -> bool,
     speed: f64,
-) -> Option<&'static str> {
+) -> Option<CpuReason> {
     let (mut rows, mut text, mut stored_text, mut all) = (0, 0, 0, 0);
     for batch in sample {
         let payload = (0..batch.num_columns()).filter(|&column| !is_key(column));
@@ -35,11 +36,11 @@ pub fn objection<'a>(
         all += used_bytes(batch) - used_bytes(&batch.slice(0, 0));
     }
     let rest = all - text;
-    if all > MOST_GROWTH * (rest + stored_text) {
-        return Some("rows share long text, which the GPU would copy for each");
+    if all > MAX_GROWTH * (rest + stored_text) {
+        return Some(CpuReason::SharedText);
     }
-    let stock = rows as f64 * STOCK_SECONDS_A_ROW + rest as f64 * STOCK_SECONDS_A_BYTE;
-    (2.0 * all as f64 / speed > stock).then_some("the link is too slow for this many bytes a row")
+    let cpu_seconds = rows as f64 * CPU_SECONDS_PER_ROW + rest as f64 * CPU_SECONDS_PER_BYTE;
+    (2.0 * all as f64 / speed > cpu_seconds).then_some(CpuReason::SlowTransfer)
 }
 
 /// The text of a view column: with a copy for each row, and at most as it is stored.

@@ -1,0 +1,59 @@
+//! Decides whether a sort runs on the GPU or on the CPU, and names the reason.
+//!
+//! Queries and tables ask the same questions, in this order:
+//!
+//! | When | Question | Module |
+//! |---|---|---|
+//! | The query is planned | Would DataFusion stream the rows, or keep only a few? | [`streaming`] |
+//! | The first rows arrive | Are there enough to pay for the GPU, as ready as it is? | [`thresholds`] |
+//! | The GPU is open | Would the PCIe transfers take longer than DataFusion's sort? | [`transfer_cost`] |
+//!
+//! Each is a pure function of the facts that its caller gathers. Only [`place`] looks at the GPU.
+
+mod reason;
+pub mod streaming;
+mod thresholds;
+pub mod transfer_cost;
+
+pub use self::reason::CpuReason;
+use self::thresholds::Readiness;
+pub use self::thresholds::Thresholds;
+use crate::device::{DeviceSelector, kernels_are_cached};
+use crate::engine::{Gpu, GpuState};
+
+/// Where a sort runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placement {
+    Gpu,
+    Cpu(CpuReason),
+}
+
+/// What is known of a sort's input beyond the rows that have arrived.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    MoreMayCome,
+    /// More may come, and the memory pool cannot hold them while we wait.
+    PoolIsFull,
+    Ended,
+}
+
+/// The placement of a sort after its first `rows`. It is `None` only if more may come.
+///
+/// If a running GPU would take these rows, this starts it in the background.
+pub fn place(
+    thresholds: &Thresholds,
+    device: &DeviceSelector,
+    rows: usize,
+    progress: Progress,
+) -> Option<Placement> {
+    let readiness = match Gpu::state(device) {
+        GpuState::Cold => Readiness::Stopped { kernels_are_cached },
+        // If it turns out to be unavailable, opening it says why.
+        _ => Readiness::Running,
+    };
+    let placement = thresholds.placement(rows, progress, readiness);
+    if rows >= thresholds.min_rows_when_running() && placement != Some(Placement::Gpu) {
+        Gpu::warm_up(device);
+    }
+    placement
+}
