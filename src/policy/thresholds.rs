@@ -58,8 +58,9 @@ impl Thresholds {
             return Some(Placement::Gpu);
         }
         // TopK needs little memory, so a LIMIT does not hold its rows until the kernels compile.
-        let waits = !has_quick_limit && !(pays_for_driver && self.limit.is_some());
-        (progress == Progress::Ended || !waits).then_some(Placement::Cpu(CpuReason::GpuIsStarting))
+        let stops_waiting = has_quick_limit || (pays_for_driver && self.limit.is_some());
+        (progress == Progress::Ended || stops_waiting)
+            .then_some(Placement::Cpu(CpuReason::GpuIsStarting))
     }
 }
 
