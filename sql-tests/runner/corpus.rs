@@ -8,6 +8,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -24,6 +25,8 @@ use crate::{package_directory, ties};
 const PINNED: &str = "corpus-counts.txt";
 /// Unoptimized builds of the planner recurse deeply.
 const STACK_BYTES: usize = 32 << 20;
+/// Far longer than any record takes.
+const HANG: Duration = Duration::from_secs(180);
 
 #[derive(Default)]
 struct Tally {
@@ -187,10 +190,11 @@ async fn open(name: &Path, mode: Mode) -> Option<Session> {
 }
 
 async fn run(session: &mut Session, record: &Record) -> Option<Ran> {
-    AssertUnwindSafe(session.run(record.clone()))
-        .catch_unwind()
-        .await
-        .ok()
+    let ran = AssertUnwindSafe(session.run(record.clone())).catch_unwind();
+    match tokio::time::timeout(HANG, ran).await {
+        Ok(ran) => ran.ok(),
+        Err(_) => panic!("this record hangs: {record:?}"),
+    }
 }
 
 async fn difference(session: &Session, record: &Record, ran: Ran) -> Option<Difference> {

@@ -5,6 +5,7 @@ mod card;
 mod job;
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -56,7 +57,14 @@ impl Gpu {
     /// Opens the cards on another thread, once in a process.
     pub async fn open(selector: &DeviceSelector) -> Result<Self> {
         device::check_process()?;
-        Self::opening(selector).await?.healthy()
+        let mut opening = Self::opening(selector);
+        // `Shared` leaves a wake-up to whoever is polling it just then, and a caller that only
+        // looks at the state never polls again. So every poll is under the lock.
+        let opened = poll_fn(|context| {
+            let _openings = OPENINGS.lock();
+            opening.poll_unpin(context)
+        });
+        opened.await?.healthy()
     }
 
     /// Starts to open the cards in the background.
