@@ -8,6 +8,7 @@ macro_rules! embed {
 
 /// Each file that a program can `#include`: its path under `kernels/`, and its text.
 pub(crate) const FILES: &[(&str, &str)] = embed![
+    "abi.h",
     "platform.h",
     "arrow/bitmap.h",
     "arrow/fields.h",

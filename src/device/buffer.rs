@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use super::driver::Transfer;
 use super::meter::Charge;
 use super::pool::{Block, Pool};
-use super::{Device, Stream};
+use super::{Assertions, Device, KernelType, Stream};
 use crate::{Error, Result};
 
 /// An array in a card's memory.
@@ -265,6 +265,16 @@ impl<T> Default for DevicePtr<T> {
 impl<T> fmt::Debug for DevicePtr<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#x}", self.0)
+    }
+}
+
+impl<T: KernelType> KernelType for DevicePtr<T> {
+    fn name() -> String {
+        "abi::Pointer".into()
+    }
+
+    fn assert_layout(assertions: &mut Assertions) {
+        T::assert_layout(assertions);
     }
 }
 

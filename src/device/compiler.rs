@@ -150,7 +150,7 @@ impl Compiler {
     ) -> Result<Compiled> {
         let (paths, texts): (Vec<_>, Vec<_>) = program.headers().into_iter().unzip();
         let (paths, texts) = (CStrings::new(paths)?, CStrings::new(texts)?);
-        let source = CStrings::new([program.source()])?;
+        let source = CStrings::new([program.source().as_str()])?;
         let options = options(program, target);
         let options = CStrings::new(
             options

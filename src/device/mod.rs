@@ -10,8 +10,8 @@
 //! # Ok::<(), datafusion_gpu_sort::Error>(())
 //! ```
 
+mod abi;
 mod buffer;
-mod bulk_copy;
 mod cache;
 pub(crate) mod compiler;
 mod context;
@@ -21,6 +21,7 @@ mod driver;
 mod event;
 mod exit;
 mod hip;
+mod host_memory;
 mod library;
 mod meter;
 mod module;
@@ -30,8 +31,8 @@ mod selector;
 mod staging;
 mod stream;
 
+pub(crate) use abi::{Assertions, Code, KernelType, kernel_enum, kernel_struct, kernels};
 pub use buffer::{DeviceBuffer, DevicePtr};
-pub(crate) use bulk_copy::{bulk_copy, bulk_fill, with_wide_vectors};
 #[cfg(feature = "datafusion")]
 pub(crate) use cache::kernels_are_cached;
 pub(crate) use cache::note_kernels_cached;
@@ -40,8 +41,10 @@ pub use discovery::{DeviceInfo, Target, devices};
 pub use event::Event;
 pub(crate) use exit::check_process;
 pub use exit::guard_exit;
+pub(crate) use host_memory::{Slab, Slabs, bulk_copy, bulk_fill, touch, with_wide_vectors};
 pub use library::add_library_folder;
 pub use meter::MemoryMeter;
+pub(crate) use module::Blocks;
 pub use module::{Grid, Kernel, KernelArg, Module};
 pub use program::Program;
 pub use selector::{DeviceId, DeviceSelector, Vendor};

@@ -95,6 +95,25 @@ impl From<(usize, usize)> for Grid {
     }
 }
 
+/// The size of a launch.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Blocks {
+    pub grid: Grid,
+    pub threads: u32,
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: u32,
+}
+
+impl Blocks {
+    pub fn new(grid: impl Into<Grid>, threads: u32) -> Self {
+        Self {
+            grid: grid.into(),
+            threads,
+            shared_bytes: 0,
+        }
+    }
+}
+
 /// A value that a kernel takes: a number, a [`DevicePtr`](super::DevicePtr) or a plain struct.
 pub trait KernelArg {
     /// The value as the kernel sees it.

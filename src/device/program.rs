@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::hash::{Hash, Hasher};
 
+use super::Assertions;
 use crate::kernels;
 
 /// HIP C++ source whose kernels are `extern "C"`. It can include the crate's own headers by their
@@ -11,6 +13,29 @@ use crate::kernels;
 pub struct Program {
     source: Cow<'static, str>,
     defines: Vec<String>,
+    abi: Option<Abi>,
+}
+
+/// What Rust expects of a program's kernels. It is spelled out only for a compile, since every
+/// launch looks its program up.
+#[derive(Debug, Clone, Copy)]
+struct Abi {
+    name: &'static str,
+    assert: fn(&mut Assertions),
+}
+
+impl PartialEq for Abi {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Abi {}
+
+impl Hash for Abi {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }
 
 impl Program {
@@ -19,6 +44,7 @@ impl Program {
         Self {
             source: source.into(),
             defines: Vec::new(),
+            abi: None,
         }
     }
 
@@ -34,8 +60,19 @@ impl Program {
         self
     }
 
-    pub(super) fn source(&self) -> &str {
-        &self.source
+    /// The same program, followed by what `assert` adds. The name stands for those assertions.
+    pub(crate) fn with_assertions(self, name: &'static str, assert: fn(&mut Assertions)) -> Self {
+        let abi = Some(Abi { name, assert });
+        Self { abi, ..self }
+    }
+
+    pub(super) fn source(&self) -> String {
+        let assertions = self.abi.map(|abi| {
+            let mut assertions = Assertions::default();
+            (abi.assert)(&mut assertions);
+            assertions.into_source()
+        });
+        format!("{}{}", self.source, assertions.unwrap_or_default())
     }
 
     pub(super) fn defines(&self) -> &[String] {
@@ -45,7 +82,8 @@ impl Program {
     /// The path and text of each of our files that the source reaches.
     pub(super) fn headers(&self) -> Vec<(&'static str, &'static str)> {
         let mut headers = Vec::new();
-        let mut unread = vec![self.source()];
+        let source = self.source();
+        let mut unread = vec![source.as_str()];
         while let Some(text) = unread.pop() {
             for file in kernels::FILES {
                 if !headers.contains(file) && text.contains(file.0) {

@@ -5,10 +5,8 @@ mod dictionary;
 mod host_gather;
 mod nested;
 mod output;
-mod pages;
 mod piece;
 mod plan;
-mod slab;
 mod stream;
 mod task;
 

@@ -10,10 +10,10 @@ use bytes::Bytes;
 
 use super::output::SortedRun;
 use super::plan::{ALIGNMENT, BatchPlan};
-use super::slab::{Slab, touch};
 use super::task::{Form, Task};
 use crate::Result;
 use crate::device::{DeviceBuffer, DevicePtr, SLOT_BYTES, StagingRing, Stream, bulk_copy};
+use crate::device::{Slab, touch};
 use crate::engine::launch::{GATHER, launch};
 use crate::engine::narrow::Narrowing;
 use crate::engine::split::ranges;

@@ -14,9 +14,9 @@ use super::cuts::Cuts;
 use super::output::SortedRun;
 use super::piece::Piece;
 use super::plan::BatchPlan;
-use super::slab::{Slab, Slabs};
 use crate::Result;
 use crate::device::{DeviceBuffer, Stream};
+use crate::device::{Slab, Slabs};
 use crate::engine::context::SortContext;
 use crate::engine::gpu::{Job, Lease, MOST_JOBS_A_WORKER, Site, worker_count};
 

@@ -12,7 +12,7 @@ use crate::Result;
 
 /// Hands out the slabs of one download, in order.
 #[derive(Default)]
-pub(super) struct Slabs {
+pub(crate) struct Slabs {
     sizes: std::vec::IntoIter<usize>,
     is_short_lived: bool,
     /// The page that the last slab ended on, and the part of its mapping that is still free.
@@ -76,12 +76,12 @@ impl Slabs {
 }
 
 /// The memory of one piece.
-pub(super) enum Slab {
+pub(crate) enum Slab {
     Small(MutableBuffer),
     Mapped(Mapped),
 }
 
-pub(super) struct Mapped {
+pub(crate) struct Mapped {
     mapping: Arc<Mapping>,
     range: Range<usize>,
     _pages: Vec<Arc<Page>>,
@@ -126,7 +126,7 @@ impl Slab {
 }
 
 /// Has the system provide the pages that start in `bytes`. They are then in this core's cache.
-pub(super) fn touch(bytes: &mut [u8]) {
+pub(crate) fn touch(bytes: &mut [u8]) {
     let first_page = bytes.as_ptr().align_offset(HUGE_PAGE);
     bytes
         .iter_mut()

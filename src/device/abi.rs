@@ -1,0 +1,236 @@
+//! Rust's declarations of the kernels and of the types that they take, which the kernel compiler checks.
+//!
+//! [`kernels!`] gives each kernel of a program one typed method. [`kernel_struct!`] and
+//! [`kernel_enum!`] declare the twins of C++ types. A `static_assert` for every parameter list, field
+//! and enumerator follows the program's source, so a program that differs does not compile.
+
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+/// A type that has a twin in the kernels' source.
+pub(crate) trait KernelType {
+    /// The twin's name.
+    fn name() -> String;
+
+    /// Adds what must hold of the twin, and of the types inside it.
+    fn assert_layout(_assertions: &mut Assertions) {}
+}
+
+/// C++ conditions, each with what it is about.
+#[derive(Default)]
+pub(crate) struct Assertions(Vec<(String, String)>);
+
+impl Assertions {
+    pub fn add(&mut self, subject: &str, condition: String) {
+        let assertion = (subject.to_owned(), condition);
+        if !self.0.contains(&assertion) {
+            self.0.push(assertion);
+        }
+    }
+
+    pub fn add_field<T: KernelType + ?Sized>(&mut self, owner: &str, field: &str, offset: usize) {
+        let declared = self.declare::<T>();
+        self.add(
+            &format!("{owner}::{field}"),
+            format!(
+                "abi::MATCHES<decltype({owner}::{field}), {declared}> \
+                 && ABI_OFFSET({owner}, {field}) == {offset}"
+            ),
+        );
+    }
+
+    pub fn add_kernel(&mut self, name: &str, parameters: &[String]) {
+        let parameters = parameters.join(", ");
+        let condition = format!("abi::MATCHES<decltype({name}), abi::Parameters<{parameters}>>");
+        self.add(name, condition);
+    }
+
+    /// Adds the assertions about `T`, and returns its name.
+    pub fn declare<T: KernelType + ?Sized>(&mut self) -> String {
+        T::assert_layout(self);
+        T::name()
+    }
+
+    /// The source that follows a program's own.
+    pub fn into_source(self) -> String {
+        let assertions = self.0.into_iter().map(|(subject, condition)| {
+            format!("static_assert({condition}, \"{subject} differs from its Rust twin\");\n")
+        });
+        format!("\n#include \"abi.h\"\n{}", String::from_iter(assertions))
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty)*) => {$(
+        impl KernelType for $number {
+            fn name() -> String {
+                stringify!($number).into()
+            }
+        }
+    )*};
+}
+numbers!(u8 u16 u32 u64 i32 i64);
+
+impl<T: KernelType, const COUNT: usize> KernelType for [T; COUNT] {
+    fn name() -> String {
+        format!("abi::Array<{}, {COUNT}>", T::name())
+    }
+
+    fn assert_layout(assertions: &mut Assertions) {
+        T::assert_layout(assertions);
+    }
+}
+
+/// A value of an enum that [`kernel_enum!`] declared, as plain data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Code<E>(u32, PhantomData<E>);
+
+impl<E> Code<E> {
+    pub const fn new(value: u32) -> Self {
+        Self(value, PhantomData)
+    }
+}
+
+// SAFETY: it is a transparent `u32`.
+unsafe impl<E> Zeroable for Code<E> {}
+// SAFETY: it is a transparent `u32`.
+unsafe impl<E: Copy + 'static> Pod for Code<E> {}
+
+impl<E: KernelType> KernelType for Code<E> {
+    fn name() -> String {
+        E::name()
+    }
+
+    fn assert_layout(assertions: &mut Assertions) {
+        E::assert_layout(assertions);
+    }
+}
+
+/// Declares a struct whose fields have the same names, types and places in the C++ struct after `as`.
+macro_rules! kernel_struct {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident as $twin:literal {
+            $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty,)*
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(C)]
+        $visibility struct $name {
+            $($(#[$field_attribute])* $field_visibility $field: $type,)*
+        }
+
+        impl $crate::device::KernelType for $name {
+            fn name() -> String {
+                $twin.into()
+            }
+
+            fn assert_layout(assertions: &mut $crate::device::Assertions) {
+                assertions.add($twin, format!("sizeof({}) == {}", $twin, size_of::<Self>()));
+                $(assertions.add_field::<$type>(
+                    $twin,
+                    stringify!($field),
+                    std::mem::offset_of!(Self, $field),
+                );)*
+            }
+        }
+    };
+}
+
+/// Declares an enum whose variants have the values of the named C++ enumerators. With `impl` in
+/// front, it does that for an enum that is declared elsewhere. Kernels take it as a [`Code`].
+macro_rules! kernel_enum {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis enum $name:ident as $twin:literal {
+            $($(#[$variant_attribute:meta])* $variant:ident = $enumerator:literal,)*
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        $visibility enum $name {
+            $($(#[$variant_attribute])* $variant,)*
+        }
+
+        $crate::device::kernel_enum!(impl $name as $twin { $($variant = $enumerator,)* });
+    };
+    (impl $name:ident as $twin:literal { $($variant:ident = $enumerator:literal,)* }) => {
+        impl From<$name> for $crate::device::Code<$name> {
+            fn from(value: $name) -> Self {
+                // The match fails to compile if a variant has no enumerator.
+                Self::new(match value {
+                    $($name::$variant => $name::$variant as u32,)*
+                })
+            }
+        }
+
+        impl $crate::device::KernelType for $name {
+            fn name() -> String {
+                $twin.into()
+            }
+
+            fn assert_layout(assertions: &mut $crate::device::Assertions) {
+                assertions.add($twin, format!("sizeof({}) == 4", $twin));
+                $(assertions.add(
+                    $enumerator,
+                    format!("{}::{} == {}", $twin, $enumerator, $name::$variant as u32),
+                );)*
+            }
+        }
+    };
+}
+
+/// Declares the kernels of a program: a struct with an unsafe method for each.
+///
+/// A method takes the stream, the [`Blocks`](super::Blocks) and the kernel's arguments. The caller
+/// promises what [`Stream::launch`](super::Stream::launch) asks for, but for the arguments' types.
+macro_rules! kernels {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident {
+            $($(#[$kernel_attribute:meta])* fn $kernel:ident($($parameter:ident: $type:ty),* $(,)?);)*
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone)]
+        $visibility struct $name($crate::device::Module);
+
+        impl $name {
+            /// `program`, which then compiles only if it has these kernels.
+            $visibility fn checked(program: $crate::device::Program) -> $crate::device::Program {
+                program.with_assertions(stringify!($name), |assertions| {$(
+                    let parameters = [$(assertions.declare::<$type>()),*];
+                    assertions.add_kernel(stringify!($kernel), &parameters);
+                )*})
+            }
+
+            $visibility fn load(
+                device: $crate::device::Device,
+                program: $crate::device::Program,
+            ) -> $crate::Result<Self> {
+                device.load(&Self::checked(program)).map(Self)
+            }
+
+            $(
+                $(#[$kernel_attribute])*
+                #[allow(clippy::too_many_arguments)]
+                $visibility unsafe fn $kernel(
+                    &self,
+                    stream: &$crate::device::Stream,
+                    blocks: $crate::device::Blocks,
+                    $($parameter: $type),*
+                ) -> $crate::Result<()> {
+                    let kernel = self.0.kernel(stringify!($kernel))?;
+                    let $crate::device::Blocks { grid, threads, shared_bytes } = blocks;
+                    // SAFETY: the compiler has checked the types, and the rest is the caller's promise.
+                    unsafe { stream.launch(&kernel, grid, threads, shared_bytes, &[$(&$parameter),*]) }
+                }
+            )*
+        }
+    };
+}
+
+pub(crate) use {kernel_enum, kernel_struct, kernels};
