@@ -11,6 +11,8 @@ enum Side : u32 { INPUT, SPARE, HOME };
 DEVICE Side side_after(Side side) { return side == SPARE ? HOME : SPARE; }
 
 template <class T> struct Column {
+    using HostTwin = Column<u8>;
+
     const T* input;
     T* spare;
     T* home;
@@ -64,6 +66,8 @@ template <class T> struct PlaceReader {
 };
 
 template <class Key> struct Columns {
+    using HostTwin = Columns<u8>;
+
     Column<Key> keys;
     Column<Value> values;
     // INPUT, or HOME where that is the same.

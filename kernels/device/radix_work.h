@@ -34,6 +34,7 @@ struct alignas(8) Bucket {
     u32 first_tile;
     u32 first_chunk;
     Side side;
+    u32 padding;
 };
 
 struct LevelSize {
@@ -87,7 +88,7 @@ struct RadixJob {
         const u32 index = atomicAdd(&next_level.size->buckets, 1u);
         const u32 first_tile = atomicAdd(&next_level.size->tiles, tiles);
         const u32 first_chunk = atomicAdd(&next_level.size->chunks, chunks);
-        next_level.buckets[index] = {candidates, 0, span, first_tile, first_chunk, side};
+        next_level.buckets[index] = {candidates, 0, span, first_tile, first_chunk, side, 0};
         for (u32 chunk = 0; chunk < chunks; ++chunk) next_level.bucket_of_chunk[first_chunk + chunk] = index;
     }
 };

@@ -34,15 +34,17 @@ impl Assertions {
         self.add(
             &format!("{owner}::{field}"),
             format!(
-                "abi::MATCHES<decltype({owner}::{field}), {declared}> \
-                 && ABI_OFFSET({owner}, {field}) == {offset}"
+                "gpu_sort_abi::MATCHES<decltype({owner}::{field}), {declared}> \
+                 && GPU_SORT_OFFSET_OF({owner}, {field}) == {offset}"
             ),
         );
     }
 
     pub fn add_kernel(&mut self, name: &str, parameters: &[String]) {
         let parameters = parameters.join(", ");
-        let condition = format!("abi::MATCHES<decltype({name}), abi::Parameters<{parameters}>>");
+        let condition = format!(
+            "gpu_sort_abi::MATCHES<decltype({name}), gpu_sort_abi::Parameters<{parameters}>>"
+        );
         self.add(name, condition);
     }
 
@@ -57,7 +59,9 @@ impl Assertions {
         let assertions = self.0.into_iter().map(|(subject, condition)| {
             format!("static_assert({condition}, \"{subject} differs from its Rust twin\");\n")
         });
-        format!("\n#include \"abi.h\"\n{}", String::from_iter(assertions))
+        // Without `#line`, the compiler would blame a failure on the end of the program's source.
+        let heading = "\n#line 1 \"assertions\"\n#include \"abi.h\"\n";
+        format!("{heading}{}", String::from_iter(assertions))
     }
 }
 
@@ -74,7 +78,7 @@ numbers!(u8 u16 u32 u64 i32 i64);
 
 impl<T: KernelType, const COUNT: usize> KernelType for [T; COUNT] {
     fn name() -> String {
-        format!("abi::Array<{}, {COUNT}>", T::name())
+        format!("gpu_sort_abi::Array<{}, {COUNT}>", T::name())
     }
 
     fn assert_layout(assertions: &mut Assertions) {
@@ -183,35 +187,46 @@ macro_rules! kernel_enum {
     };
 }
 
-/// Declares the kernels of a program: a struct with an unsafe method for each.
+/// Declares the kernels of a program: a struct with an unsafe method for each. Kernels in a C++
+/// namespace are declared as `struct Name in "namespace"`.
+///
+/// `load` looks every kernel up, so a launch does no lookup and cannot fail for want of a kernel.
 ///
 /// A method takes the stream, the [`Blocks`](super::Blocks) and the kernel's arguments. The caller
 /// promises what [`Stream::launch`](super::Stream::launch) asks for, but for the arguments' types.
 macro_rules! kernels {
     (
         $(#[$attribute:meta])*
-        $visibility:vis struct $name:ident {
+        $visibility:vis struct $name:ident $(in $namespace:literal)? {
             $($(#[$kernel_attribute:meta])* fn $kernel:ident($($parameter:ident: $type:ty),* $(,)?);)*
         }
     ) => {
         $(#[$attribute])*
         #[derive(Clone)]
-        $visibility struct $name($crate::device::Module);
+        $visibility struct $name {
+            $($kernel: $crate::device::Kernel,)*
+        }
 
         impl $name {
             /// `program`, which then compiles only if it has these kernels.
             $visibility fn checked(program: $crate::device::Program) -> $crate::device::Program {
-                program.with_assertions(stringify!($name), |assertions| {$(
-                    let parameters = [$(assertions.declare::<$type>()),*];
-                    assertions.add_kernel(stringify!($kernel), &parameters);
-                )*})
+                program.with_assertions::<Self>(|assertions| {
+                    let scope = concat!($($namespace, "::")?);
+                    $(
+                        let parameters = [$(assertions.declare::<$type>()),*];
+                        assertions.add_kernel(&[scope, stringify!($kernel)].concat(), &parameters);
+                    )*
+                })
             }
 
             $visibility fn load(
                 device: $crate::device::Device,
                 program: $crate::device::Program,
             ) -> $crate::Result<Self> {
-                device.load(&Self::checked(program)).map(Self)
+                let module = device.load(&Self::checked(program))?;
+                Ok(Self {
+                    $($kernel: module.kernel(stringify!($kernel))?,)*
+                })
             }
 
             $(
@@ -223,10 +238,10 @@ macro_rules! kernels {
                     blocks: $crate::device::Blocks,
                     $($parameter: $type),*
                 ) -> $crate::Result<()> {
-                    let kernel = self.0.kernel(stringify!($kernel))?;
+                    let kernel = &self.$kernel;
                     let $crate::device::Blocks { grid, threads, shared_bytes } = blocks;
                     // SAFETY: the compiler has checked the types, and the rest is the caller's promise.
-                    unsafe { stream.launch(&kernel, grid, threads, shared_bytes, &[$(&$parameter),*]) }
+                    unsafe { stream.launch(kernel, grid, threads, shared_bytes, &[$(&$parameter),*]) }
                 }
             )*
         }
@@ -234,3 +249,92 @@ macro_rules! kernels {
 }
 
 pub(crate) use {kernel_enum, kernel_struct, kernels};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+    use crate::device::{Blocks, Device, DevicePtr, DeviceSelector, Program};
+
+    const SOURCE: &str = r#"
+        #include "platform.h"
+        enum Operation : u32 { ADD, SUBTRACT };
+        struct Operands { u32 left; u32 right; };
+        struct Formula { Operands operands; Operation operation; };
+        KERNEL(1) evaluate(const Formula formula, u32* result) {
+            const Operands of = formula.operands;
+            *result = formula.operation == ADD ? of.left + of.right : of.left - of.right;
+        }"#;
+
+    kernel_enum! {
+        enum Operation as "Operation" {
+            Add = "ADD",
+            Subtract = "SUBTRACT",
+        }
+    }
+
+    kernel_struct! {
+        struct Operands as "Operands" {
+            left: u32,
+            right: u32,
+        }
+    }
+
+    kernel_struct! {
+        struct Formula as "Formula" {
+            operands: Operands,
+            operation: Code<Operation>,
+        }
+    }
+
+    kernels! {
+        struct Calculator {
+            fn evaluate(formula: Formula, result: DevicePtr<u32>);
+        }
+    }
+
+    fn device() -> Device {
+        Device::open(&DeviceSelector::Auto).unwrap()
+    }
+
+    #[test]
+    fn a_kernel_that_matches_its_declaration_runs() -> crate::Result<()> {
+        let stream = device().stream()?;
+        let calculator = Calculator::load(stream.device(), Program::new(SOURCE))?;
+        for (operation, expected) in [(Operation::Add, 9), (Operation::Subtract, 5)] {
+            let formula = Formula {
+                operands: Operands { left: 7, right: 2 },
+                operation: operation.into(),
+            };
+            let mut result = stream.zeroed(1)?;
+            let address = result.write_on(&stream)?;
+            // SAFETY: the kernel writes one number.
+            unsafe { calculator.evaluate(&stream, Blocks::new(1, 1), formula, address) }?;
+            assert_eq!(stream.download(&result)?, [expected]);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_program_that_differs_from_its_declaration_fails_to_compile_and_names_the_difference() {
+        for (declared, changed, name) in [
+            (
+                "u32 left; u32 right;",
+                "u32 right; u32 left;",
+                "Operands::left",
+            ),
+            ("u32 right;", "i32 right;", "Operands::right"),
+            ("u32 right;", "u32 right; u32 extra;", "Operands"),
+            ("SUBTRACT }", "SUBTRACT = 2 }", "SUBTRACT"),
+            ("u32* result)", "u32* result, u32 extra)", "evaluate"),
+        ] {
+            let program = Program::new(SOURCE.replace(declared, changed));
+            let error = Calculator::load(device(), program).err();
+            let message = format!("{name} differs from its Rust twin");
+            assert!(
+                matches!(&error, Some(Error::Compile(log)) if log.contains(&message)),
+                "{changed}: {error:?}"
+            );
+        }
+    }
+}

@@ -270,7 +270,7 @@ impl<T> fmt::Debug for DevicePtr<T> {
 
 impl<T: KernelType> KernelType for DevicePtr<T> {
     fn name() -> String {
-        "abi::Pointer".into()
+        "gpu_sort_abi::Pointer".into()
     }
 
     fn assert_layout(assertions: &mut Assertions) {

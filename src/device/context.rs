@@ -77,7 +77,13 @@ impl Device {
 
     /// Compiles `program`, or takes it from memory or the user's cache folder.
     pub fn load(self, program: &Program) -> Result<Module> {
-        let entry = Arc::clone(self.0.modules.lock().entry(program.clone()).or_default());
+        let mut modules = self.0.modules.lock();
+        // A hit, which most launches are, does not copy the program.
+        let entry = match modules.get(program) {
+            Some(entry) => Arc::clone(entry),
+            None => Arc::clone(modules.entry(program.clone()).or_default()),
+        };
+        drop(modules);
         let mut module = entry.lock();
         match &*module {
             Some(module) => Ok(module.clone()),

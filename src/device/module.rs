@@ -112,6 +112,13 @@ impl Blocks {
             shared_bytes: 0,
         }
     }
+
+    pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
+        Self {
+            shared_bytes,
+            ..self
+        }
+    }
 }
 
 /// A value that a kernel takes: a number, a [`DevicePtr`](super::DevicePtr) or a plain struct.

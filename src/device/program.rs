@@ -1,5 +1,6 @@
 //! Kernel source and its compile-time settings.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::hash::{Hash, Hasher};
@@ -20,13 +21,14 @@ pub struct Program {
 /// launch looks its program up.
 #[derive(Debug, Clone, Copy)]
 struct Abi {
-    name: &'static str,
+    /// The type that declares the kernels.
+    owner: TypeId,
     assert: fn(&mut Assertions),
 }
 
 impl PartialEq for Abi {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.owner == other.owner
     }
 }
 
@@ -34,7 +36,7 @@ impl Eq for Abi {}
 
 impl Hash for Abi {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        self.owner.hash(state);
     }
 }
 
@@ -60,9 +62,10 @@ impl Program {
         self
     }
 
-    /// The same program, followed by what `assert` adds. The name stands for those assertions.
-    pub(crate) fn with_assertions(self, name: &'static str, assert: fn(&mut Assertions)) -> Self {
-        let abi = Some(Abi { name, assert });
+    /// The same program, followed by what `assert` adds. `Owner` identifies those assertions.
+    pub(crate) fn with_assertions<Owner: 'static>(self, assert: fn(&mut Assertions)) -> Self {
+        let owner = TypeId::of::<Owner>();
+        let abi = Some(Abi { owner, assert });
         Self { abi, ..self }
     }
 

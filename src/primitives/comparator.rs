@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::job::value_type;
 use super::number::Kind;
 use super::{Direction, Number};
-use crate::device::{KernelArg, Program};
+use crate::device::{KernelArg, KernelType, Program};
 
 /// An order of keys `K`, for [`MergeSort`](super::MergeSort) and [`TileSort`](super::TileSort).
 ///
@@ -34,18 +34,25 @@ use crate::device::{KernelArg, Program};
 #[derive(Debug, Clone)]
 pub struct Comparator<K> {
     source: String,
-    arguments: ArgumentBytes,
+    arguments: Vec<u8>,
     /// Whether keys that tie are the same in every bit.
     ties_are_identical: bool,
     _key: PhantomData<fn(K)>,
 }
 
-#[derive(Debug, Clone)]
-struct ArgumentBytes(Vec<u8>);
+/// A comparator's arguments, as the kernels take them. `device/comparator.h` checks their size.
+#[derive(Clone, Copy)]
+pub(super) struct KeyOrder<'a>(&'a [u8]);
 
-impl KernelArg for ArgumentBytes {
+impl KernelArg for KeyOrder<'_> {
     fn bytes(&self) -> &[u8] {
-        &self.0
+        self.0
+    }
+}
+
+impl KernelType for KeyOrder<'_> {
+    fn name() -> String {
+        "KeyOrder".into()
     }
 }
 
@@ -93,14 +100,14 @@ impl<K: Pod> Comparator<K> {
         bytes.resize(bytes.len().max(1), 0);
         Self {
             source: source.to_owned(),
-            arguments: ArgumentBytes(bytes),
+            arguments: bytes,
             ties_are_identical: false,
             _key: PhantomData,
         }
     }
 
-    pub(super) fn arguments(&self) -> &dyn KernelArg {
-        &self.arguments
+    pub(super) fn arguments(&self) -> KeyOrder<'_> {
+        KeyOrder(&self.arguments)
     }
 
     pub(super) fn ties_are_identical(&self) -> bool {
@@ -110,11 +117,12 @@ impl<K: Pod> Comparator<K> {
     /// The kernels of `file`, built around this order.
     pub(super) fn program(&self, file: &str, direction: Direction, value_bytes: usize) -> Program {
         let source = &self.source;
+        // `abi.h` comes before the source, whose macros would otherwise apply to it.
         Program::new(format!(
-            "#include \"platform.h\"\n#line 1 \"comparator\"\n{source}\n#include \"{file}\"\n"
+            "#include \"platform.h\"\n#include \"abi.h\"\n#line 1 \"comparator\"\n{source}\n#include \"{file}\"\n"
         ))
         .define("KEY_BYTES", size_of::<K>())
-        .define("ARGUMENT_BYTES", self.arguments.0.len())
+        .define("ARGUMENT_BYTES", self.arguments.len())
         .define("IS_DESCENDING", direction == Direction::Descending)
         .define("VALUE", value_type(value_bytes).unwrap_or_default())
     }

@@ -1,37 +1,40 @@
 //! A sort's buffers with their types erased, checked and claimed for its stream.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 
 use super::{Buffers, InvalidSort, Segments};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Stream, Target};
+use crate::device::{Code, DeviceBuffer, DevicePtr, Stream, Target, kernel_enum, kernel_struct};
 
-/// As in `kernels/device/columns.h`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Side {
-    Input,
-    Spare,
-    Home,
+kernel_enum! {
+    /// One of the three buffers that items move between.
+    pub(super) enum Side as "Side" {
+        /// Where they start. It is only read, and may be the same memory as `Home`.
+        Input = "INPUT",
+        /// Scratch memory, or the alternate of a double buffer.
+        Spare = "SPARE",
+        /// Where the caller expects the result, unless a double buffer switches.
+        Home = "HOME",
+    }
 }
 
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Addresses {
-    /// Null for `u32` items that are their own places.
-    pub input: DevicePtr<u8>,
-    pub spare: DevicePtr<u8>,
-    pub home: DevicePtr<u8>,
+kernel_struct! {
+    #[derive(Default)]
+    pub(super) struct Addresses as "Column<u8>" {
+        /// Null for `u32` items that are their own places.
+        pub input: DevicePtr<u8>,
+        pub spare: DevicePtr<u8>,
+        pub home: DevicePtr<u8>,
+    }
 }
 
-/// As `Columns` in `kernels/device/columns.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct ColumnsArgument {
-    keys: Addresses,
-    values: Addresses,
-    /// A [`Side`], as is the next.
-    pub start: u32,
-    pub output: u32,
+kernel_struct! {
+    pub(super) struct ColumnsArgument as "Columns<u8>" {
+        keys: Addresses,
+        values: Addresses,
+        pub start: Code<Side>,
+        pub output: Code<Side>,
+    }
 }
 
 /// Keys or values. The default is no values.
@@ -175,8 +178,8 @@ impl<'a> Job<'a> {
         ColumnsArgument {
             keys: self.keys.addresses,
             values: self.values.addresses,
-            start: if at_home { Side::Home } else { Side::Input } as u32,
-            output: self.output as u32,
+            start: if at_home { Side::Home } else { Side::Input }.into(),
+            output: self.output.into(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Grid sizes for kernels that loop over their work.
 
-use crate::device::Stream;
+use crate::device::{Blocks, Stream};
 
 /// The block size of the kernels that have no shape to tune.
 pub(super) const THREADS: u32 = 256;
@@ -11,6 +11,9 @@ pub(super) fn blocks(stream: &Stream, work: usize, per_multiprocessor: u32) -> u
 }
 
 /// A grid of [`THREADS`]-wide blocks for a kernel that gives each item to a thread.
-pub(super) fn blocks_for_items(stream: &Stream, items: usize) -> usize {
-    blocks(stream, items.div_ceil(THREADS as usize), 32)
+pub(super) fn blocks_for_items(stream: &Stream, items: usize) -> Blocks {
+    Blocks::new(
+        blocks(stream, items.div_ceil(THREADS as usize), 32),
+        THREADS,
+    )
 }

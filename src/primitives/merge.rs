@@ -2,13 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::comparator::KeyOrder;
 use super::job::{Column, ColumnsArgument, Job};
-use super::segments::SHORT_THREADS;
+use super::segments::{SHORT_THREADS, SegmentsArgument};
 use super::sort::Algorithm;
 use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
 use super::{Comparator, Direction, Segments, Shape, Sort, Tuning, launch, permutation};
 use crate::Result;
-use crate::device::{DevicePtr, Module, Program, Stream, Target};
+use crate::device::{Blocks, DevicePtr, Program, Stream, Target, kernel_struct, kernels};
 
 /// The longest segment that a warp sorts. A longer network would inline the comparator too often.
 const LONGEST_SHORT: u32 = 128;
@@ -41,24 +42,45 @@ pub struct MergeSort<'a, K> {
     tuning: Option<Tuning>,
 }
 
-/// As `Job` in `kernels/device/merge_sort.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct MergeJob {
-    columns: ColumnsArgument,
-    unmoved_keys: DevicePtr<u8>,
-    splits: DevicePtr<u32>,
+kernel_struct! {
+    struct MergeJob as "merge_sort::Job" {
+        columns: ColumnsArgument,
+        unmoved_keys: DevicePtr<u8>,
+        splits: DevicePtr<u32>,
+    }
 }
 
-/// A segment's begin and length, and the index of one of its tiles.
-type Tile = [u32; 3];
+kernel_struct! {
+    struct Tile as "merge_sort::Tile" {
+        segment_begin: u32,
+        segment_count: u32,
+        index: u32,
+    }
+}
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct TileList {
-    length: DevicePtr<u32>,
-    tiles: DevicePtr<Tile>,
-    count: u64,
+kernel_struct! {
+    /// With no `tiles`, the list is the tiles of the first `count` items.
+    struct TileList as "merge_sort::TileList" {
+        length: DevicePtr<u32>,
+        tiles: DevicePtr<Tile>,
+        count: u64,
+    }
+}
+
+kernels! {
+    struct MergeKernels in "merge_sort" {
+        fn merge_start_segments(
+            work: MergeJob,
+            segments: SegmentsArgument,
+            per_warp: u32,
+            single: TileList,
+            several: TileList,
+            order: KeyOrder<'_>,
+        );
+        fn merge_sort_tiles(work: MergeJob, list: TileList, order: KeyOrder<'_>);
+        fn merge_find_splits(work: MergeJob, list: TileList, pass: u32, order: KeyOrder<'_>);
+        fn merge_runs(work: MergeJob, list: TileList, pass: u32, order: KeyOrder<'_>);
+    }
 }
 
 impl<'a, K: Pod> MergeSort<'a, K> {
@@ -95,7 +117,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         }
     }
 
-    /// The kernels that move keys and values of these sizes, and their shape.
+    /// The checked program that moves keys and values of these sizes, and its shape.
     pub(crate) fn program(
         &self,
         target: &Target,
@@ -121,7 +143,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
             )
             .define("SHORT_THREADS", SHORT_THREADS)
             .define("LONGEST_SHORT", LONGEST_SHORT);
-        (shape.define("MERGE", program), shape)
+        (MergeKernels::checked(shape.define("MERGE", program)), shape)
     }
 
     fn queue(&self, job: &mut Job, unmoved_keys: DevicePtr<u8>) -> Result<()> {
@@ -129,7 +151,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         let (program, shape) =
             self.program(job.target(), job.keys.item_bytes, job.values.item_bytes);
         check_shared_memory(shared_bytes(shape, job), DECLARED_SHARED_BYTES)?;
-        let module = stream.device().load(&program)?;
+        let kernels = MergeKernels::load(stream.device(), program)?;
         let passes = job
             .longest()
             .div_ceil(shape.tile())
@@ -154,7 +176,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
             splits: claimed.transpose()?.unwrap_or_default(),
         };
         let sort_listed = |list, most, passes| {
-            self.sort_listed(stream, &module, shape, work, (list, most), passes)
+            self.sort_listed(stream, &kernels, shape, work, (list, most), passes)
         };
         let Some(segments) = job.segments else {
             return sort_listed(
@@ -181,22 +203,12 @@ impl<'a, K: Pod> MergeSort<'a, K> {
             tiles: tiles.offset(most_single),
             count: 0,
         };
-        let (grid, per_warp) = segments.deal(stream);
+        let (blocks, per_warp) = segments.deal(stream);
+        let (segments, order) = (segments.argument(stream)?, self.comparator.arguments());
         // SAFETY: the segments fit the columns, and the lists have room for their tiles.
         unsafe {
-            stream.launch(
-                &module.kernel("merge_start_segments")?,
-                grid,
-                SHORT_THREADS,
-                0,
-                &[
-                    &work,
-                    &segments.argument(stream)?,
-                    &per_warp,
-                    &single,
-                    &several,
-                    self.comparator.arguments(),
-                ],
+            kernels.merge_start_segments(
+                stream, blocks, work, segments, per_warp, single, several, order,
             )?;
         }
         sort_listed(single, most_single, 0)?;
@@ -206,7 +218,7 @@ impl<'a, K: Pod> MergeSort<'a, K> {
     fn sort_listed(
         &self,
         stream: &Stream,
-        module: &Module,
+        kernels: &MergeKernels,
         shape: Shape,
         work: MergeJob,
         (list, most_tiles): (TileList, usize),
@@ -219,35 +231,15 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         } else {
             most_tiles.div_ceil(SHORT_THREADS as usize)
         };
-        let (find_splits, merge_runs) = (
-            module.kernel("merge_find_splits")?,
-            module.kernel("merge_runs")?,
-        );
+        let for_tiles = Blocks::new(tile_grid, shape.threads);
+        let for_splits = Blocks::new(split_grid, SHORT_THREADS);
         // SAFETY: the tiles lie inside the columns and each has a split. The comparator's maker
         // vouches for it.
         unsafe {
-            stream.launch(
-                &module.kernel("merge_sort_tiles")?,
-                tile_grid,
-                shape.threads,
-                0,
-                &[&work, &list, order],
-            )?;
+            kernels.merge_sort_tiles(stream, for_tiles, work, list, order)?;
             for pass in 0..passes {
-                stream.launch(
-                    &find_splits,
-                    split_grid,
-                    SHORT_THREADS,
-                    0,
-                    &[&work, &list, &pass, order],
-                )?;
-                stream.launch(
-                    &merge_runs,
-                    tile_grid,
-                    shape.threads,
-                    0,
-                    &[&work, &list, &pass, order],
-                )?;
+                kernels.merge_find_splits(stream, for_splits, work, list, pass, order)?;
+                kernels.merge_runs(stream, for_tiles, work, list, pass, order)?;
             }
         }
         Ok(())

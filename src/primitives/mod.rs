@@ -36,6 +36,7 @@ mod merge;
 mod number;
 mod permutation;
 mod radix;
+mod radix_kernels;
 mod radix_levels;
 mod record;
 mod scan;
@@ -64,12 +65,8 @@ pub const MAX_ITEMS: usize = 4_000_000_000;
 /// The programs with no caller's source in them, and one of each kind that has some.
 #[cfg(test)]
 pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
-    let mut programs = vec![
-        checks::program(),
-        permutation::program(),
-        scan::program(4),
-        scan::program(8),
-    ];
+    let mut programs = vec![checks::variant(), permutation::variant()];
+    programs.extend(scan::variants());
     programs.extend(radix_levels::variants(target));
     programs.extend(merge::variants(target));
     programs.extend(tile::variants(target));

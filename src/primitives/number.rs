@@ -1,6 +1,8 @@
 //! The number types that sort by themselves, and how their bits are put in order.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
+
+use crate::device::kernel_struct;
 
 /// Which way a sort goes. A stable sort keeps the input order of ties in both.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -47,12 +49,12 @@ numbers!(Unsigned: u8, u16, u32, u64);
 numbers!(Signed: i8, i16, i32, i64);
 numbers!(Float: f32, f64);
 
-/// As in `kernels/device/encoding.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Encoding {
-    flip: u64,
-    flip_if_negative: u64,
+kernel_struct! {
+    /// The masks that turn a number into an unsigned integer of the same order.
+    pub(super) struct Encoding as "Encoding" {
+        flip: u64,
+        flip_if_negative: u64,
+    }
 }
 
 impl Format {

@@ -4,9 +4,51 @@ use std::mem;
 
 use super::job::{Column, Job, value_type};
 use super::launch::{self, THREADS};
-use super::record::MOST_PIECES;
+use super::number::Encoding;
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Kernel, Program};
+use crate::device::{DeviceBuffer, DevicePtr, Program, kernel_struct, kernels};
+
+/// The most fields that 64 consecutive bits of a key can touch.
+const MOST_PIECES: usize = 9;
+
+kernel_struct! {
+    /// A record's field, and where its encoded bits lie in a word of the key.
+    pub(super) struct Piece as "Piece" {
+        pub encoding: Encoding,
+        pub offset: u64,
+        pub bytes: u32,
+        pub shift: i32,
+    }
+}
+
+kernel_struct! {
+    /// The fields that make up 64 bits of a record's key.
+    pub(super) struct KeyWord as "KeyWord" {
+        pub pieces: [Piece; MOST_PIECES],
+        pub count: u64,
+    }
+}
+
+kernels! {
+    pub(super) struct PermutationKernels {
+        fn move_items(
+            from: DevicePtr<u8>,
+            to: DevicePtr<u8>,
+            permutation: DevicePtr<u32>,
+            count: u64,
+            item_bytes: u64,
+            permute: u32,
+        );
+        fn pack_key_word(
+            records: DevicePtr<u8>,
+            record_bytes: u64,
+            permutation: DevicePtr<u32>,
+            count: u64,
+            layout: KeyWord,
+            words: DevicePtr<u64>,
+        );
+    }
+}
 
 pub(super) fn program() -> Program {
     Program::file("device/permutation.h")
@@ -14,10 +56,15 @@ pub(super) fn program() -> Program {
         .define("MOST_PIECES", MOST_PIECES)
 }
 
+#[cfg(test)]
+pub(super) fn variant() -> Program {
+    PermutationKernels::checked(program())
+}
+
 /// For each place, the place whose item belongs there. It holds all that applying it needs.
 pub(super) struct Permutation {
     places: DeviceBuffer<u32>,
-    move_items: Kernel,
+    kernels: PermutationKernels,
 }
 
 impl Permutation {
@@ -27,8 +74,8 @@ impl Permutation {
         if job.segments.is_some() {
             job.stream.fill_bytes(&mut places, 0xff)?;
         }
-        let move_items = job.stream.device().load(&program())?.kernel("move_items")?;
-        Ok(Self { places, move_items })
+        let kernels = PermutationKernels::load(job.stream.device(), program())?;
+        Ok(Self { places, kernels })
     }
 
     pub fn column(&mut self, job: &Job) -> Result<Column> {
@@ -71,23 +118,20 @@ impl Permutation {
         item_bytes: usize,
         permute: bool,
     ) -> Result<()> {
-        let grid = launch::blocks_for_items(job.stream, job.len as usize * item_bytes.div_ceil(8));
+        let blocks =
+            launch::blocks_for_items(job.stream, job.len as usize * item_bytes.div_ceil(8));
         let places = self.places.read_on(job.stream)?;
         // SAFETY: both ends hold `job.len` items, and a place is below that or marks a gap.
         unsafe {
-            job.stream.launch(
-                &self.move_items,
-                grid,
-                THREADS,
-                0,
-                &[
-                    &from,
-                    &to,
-                    &places,
-                    &u64::from(job.len),
-                    &(item_bytes as u64),
-                    &u32::from(permute),
-                ],
+            self.kernels.move_items(
+                job.stream,
+                blocks,
+                from,
+                to,
+                places,
+                job.len.into(),
+                item_bytes as u64,
+                permute.into(),
             )
         }
     }

@@ -4,17 +4,19 @@
 //! and queues every level that the bit range could need. A level with no work returns at once.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use parking_lot::RwLock;
 
-use super::job::{ColumnsArgument, Job, Side, value_type};
+use super::job::{Job, Side, value_type};
 use super::number::{Encoding, low_bits};
+use super::radix_kernels::{LevelSize, RadixJob, RadixKernels};
 use super::segments::SHORT_THREADS;
 use super::tuning::check_shared_memory;
 use super::{Shape, Tuning, launch};
 use crate::Result;
-use crate::device::{DeviceBuffer, DeviceId, DevicePtr, Module, Program, Stream, Target};
+use crate::device::{Blocks, DeviceBuffer, DeviceId, DevicePtr, Program, Stream, Target};
 
 const RADIX_BITS: u32 = 8;
 const RADIX: u32 = 1 << RADIX_BITS;
@@ -35,10 +37,6 @@ const COUNT_BLOCKS: u32 = 3;
 const SCAN_BLOCKS: u32 = 4;
 /// The grid of the last kernel is this many times what the card runs at once, so that it can even out the load.
 const OVERSUBSCRIPTION: u32 = 8;
-
-const BUCKET_BYTES: usize = 40;
-const LEAF_BYTES: usize = 8;
-const LEVEL_SIZE_WORDS: usize = 5;
 
 /// The kernels for one size of key and of value.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,18 +99,19 @@ impl Variant {
         tile * (self.word_bytes() + 2) + (4 * tile).max(self.ranker_bytes(self.leaf)) + scans
     }
 
-    fn load(&self, stream: &Stream) -> Result<Module> {
+    fn load(&self, stream: &Stream) -> Result<Arc<RadixKernels>> {
         // The device caches by program, but spelling one out takes as long as a launch.
-        static LOADED: RwLock<Vec<((DeviceId, Variant), Module)>> = RwLock::new(Vec::new());
+        type Entry = ((DeviceId, Variant), Arc<RadixKernels>);
+        static LOADED: RwLock<Vec<Entry>> = RwLock::new(Vec::new());
         let wanted = (stream.device().info().id, *self);
-        if let Some((_, module)) = LOADED.read().iter().find(|(key, _)| *key == wanted) {
-            return Ok(module.clone());
+        if let Some((_, kernels)) = LOADED.read().iter().find(|(key, _)| *key == wanted) {
+            return Ok(Arc::clone(kernels));
         }
         let needed = self.scatter_shared_bytes().max(self.leaf_shared_bytes());
         check_shared_memory(needed as usize, stream.device().info().target.shared_memory)?;
-        let module = stream.device().load(&self.program())?;
-        LOADED.write().push((wanted, module.clone()));
-        Ok(module)
+        let kernels = Arc::new(RadixKernels::load(stream.device(), self.program())?);
+        LOADED.write().push((wanted, Arc::clone(&kernels)));
+        Ok(kernels)
     }
 }
 
@@ -121,34 +120,8 @@ pub(super) fn variants(target: &Target) -> impl Iterator<Item = Program> {
     let sizes = [1, 2, 4, 8]
         .into_iter()
         .flat_map(|key| [0, 4, 8].map(|value| (key, value)));
-    sizes.map(|(key, value)| Variant::new(target, key, value, None).program())
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Level {
-    size: DevicePtr<u32>,
-    buckets: DevicePtr<u8>,
-    bucket_of_chunk: DevicePtr<u8>,
-}
-
-/// As in `kernels/device/radix_work.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct RadixJob {
-    columns: ColumnsArgument,
-    encoding: Encoding,
-    key_bits: u64,
-    level: Level,
-    next_level: Level,
-    survey: DevicePtr<u8>,
-    leaf_count: DevicePtr<u32>,
-    leaves: DevicePtr<u8>,
-    bucket_of_tile: DevicePtr<u8>,
-    offsets: DevicePtr<u8>,
-    tile_items: u32,
-    tiles_per_chunk: u32,
-    levels_left: u64,
+    sizes
+        .map(|(key, value)| RadixKernels::checked(Variant::new(target, key, value, None).program()))
 }
 
 /// The most work that any input can make.
@@ -208,7 +181,7 @@ impl Bounds {
 
     /// The leaf count, and the size of each level and of the empty one after the last.
     fn counters(&self) -> usize {
-        1 + LEVEL_SIZE_WORDS * (self.levels as usize + 1)
+        1 + size_of::<LevelSize>() / size_of::<u32>() * (self.levels as usize + 1)
     }
 
     /// Points `work` at lists of these sizes, with the first level as the next.
@@ -219,18 +192,19 @@ impl Bounds {
     ) -> Result<(DeviceBuffer<u32>, DeviceBuffer<u8>)> {
         let mut counters = stream.uninit(self.counters())?;
         work.leaf_count = counters.write_on(stream)?;
-        work.next_level.size = work.leaf_count.offset(1);
+        work.next_level.size = work.leaf_count.offset(1).cast();
         work.tile_items = self.tile_items;
         work.tiles_per_chunk = self.tiles_per_chunk as u32;
+        // Lists whose items need an alignment of 8 come first.
         let lists = [
-            (&mut work.survey, SURVEY_BLOCKS * size_of::<u64>()),
-            (&mut work.offsets, self.tiles * 4 * RADIX as usize),
-            (&mut work.leaves, self.leaves * LEAF_BYTES),
-            (&mut work.level.buckets, self.buckets * BUCKET_BYTES),
-            (&mut work.next_level.buckets, self.buckets * BUCKET_BYTES),
-            (&mut work.level.bucket_of_chunk, self.chunks * 4),
-            (&mut work.next_level.bucket_of_chunk, self.chunks * 4),
-            (&mut work.bucket_of_tile, self.tiles * 4),
+            list(&mut work.survey, SURVEY_BLOCKS),
+            list(&mut work.offsets, self.tiles * RADIX as usize),
+            list(&mut work.leaves, self.leaves),
+            list(&mut work.level.buckets, self.buckets),
+            list(&mut work.next_level.buckets, self.buckets),
+            list(&mut work.level.bucket_of_chunk, self.chunks),
+            list(&mut work.next_level.bucket_of_chunk, self.chunks),
+            list(&mut work.bucket_of_tile, self.tiles),
         ];
         let mut memory = stream.uninit(lists.iter().map(|(_, bytes)| bytes).sum())?;
         let mut next = memory.write_on(stream)?;
@@ -240,6 +214,11 @@ impl Bounds {
         }
         Ok((counters, memory))
     }
+}
+
+/// The pointer to a list of `len` items with its type erased, and the list's size in bytes.
+fn list<T: 'static>(pointer: &mut DevicePtr<T>, len: usize) -> (&mut DevicePtr<u8>, usize) {
+    (bytemuck::cast_mut(pointer), len * size_of::<T>())
 }
 
 /// Sorts a job whose keys are numbers, and whose values the kernels can move.
@@ -255,9 +234,9 @@ pub(super) fn sort(
         job.values.item_bytes,
         tuning,
     );
-    let kernels = Kernels {
+    let launcher = Launcher {
         stream: job.stream,
-        module: variant.load(job.stream)?,
+        kernels: variant.load(job.stream)?,
         variant,
     };
     let is_short = job.segments.is_none() && job.len <= LONGEST_MERGED;
@@ -275,7 +254,7 @@ pub(super) fn sort(
         ..Zeroable::zeroed()
     };
     if is_short {
-        return kernels.sort_short(work, job.len);
+        return launcher.sort_short(work, job.len);
     }
 
     let bounds = Bounds::new(job, &variant, bits.len());
@@ -283,119 +262,82 @@ pub(super) fn sort(
     if job.segments.is_some() || job.len >= SPARE_LEVEL_FROM {
         work.survey = DevicePtr::NULL;
     }
-    kernels.start(job, work, &mut counters)?;
-    kernels.split(work, &bounds)?;
+    launcher.start(job, work, &mut counters)?;
+    launcher.split(work, &bounds)?;
     if job.longest() > LONGEST_SHORT {
-        kernels.finish(work, bounds.usual_leaves, job.len)?;
+        launcher.finish(work, bounds.usual_leaves, job.len)?;
     }
     Ok(())
 }
 
-struct Kernels<'a> {
+/// Launches the kernels of one variant on one stream.
+struct Launcher<'a> {
     stream: &'a Stream,
-    module: Module,
+    kernels: Arc<RadixKernels>,
     variant: Variant,
 }
 
-impl Kernels<'_> {
+impl Launcher<'_> {
     fn sort_short(&self, mut work: RadixJob, len: u32) -> Result<()> {
-        let leaves = len.div_ceil(self.variant.leaf.tile()) as usize;
-        let runs = std::iter::successors(Some(self.variant.leaf.tile()), |run| {
-            Some(run * MERGED_RUNS)
-        });
+        let Self {
+            stream,
+            kernels,
+            variant,
+        } = self;
+        let leaves = len.div_ceil(variant.leaf.tile()) as usize;
+        let runs = std::iter::successors(Some(variant.leaf.tile()), |run| Some(run * MERGED_RUNS));
         let runs: Vec<_> = runs.take_while(|run| *run < len).collect();
-        let side_with = |merges_left: usize| [Side::Home, Side::Spare][merges_left % 2];
-        work.columns.output = side_with(runs.len()) as u32;
+        let side_with = |merges_left: usize| [Side::Home, Side::Spare][merges_left % 2].into();
+        work.columns.output = side_with(runs.len());
         self.finish(work, leaves, len)?;
-        let (kernel, grid) = (
-            self.module.kernel("radix_merge_runs")?,
-            (len * MERGED_RUNS).div_ceil(RADIX),
-        );
+        let blocks = Blocks::new((len * MERGED_RUNS).div_ceil(RADIX) as usize, RADIX);
         for (run, merges_left) in runs.iter().zip((0..runs.len()).rev()) {
-            (work.columns.start, work.columns.output) =
-                (work.columns.output, side_with(merges_left) as u32);
+            work.columns.start = work.columns.output;
+            work.columns.output = side_with(merges_left);
             // SAFETY: the start side holds `len` items in sorted runs, so their ranks are a permutation.
-            unsafe {
-                self.stream
-                    .launch(&kernel, grid as usize, RADIX, 0, &[&work, &len, run])
-            }?;
+            unsafe { kernels.radix_merge_runs(stream, blocks, work, len, *run) }?;
         }
         Ok(())
     }
 
     /// Clears the counters, and lists the buffer or its segments.
     fn start(&self, job: &Job, work: RadixJob, counters: &mut DeviceBuffer<u32>) -> Result<()> {
+        let (stream, kernels) = (self.stream, &self.kernels);
         let Some(segments) = job.segments else {
-            let (kernel, counters) = (self.module.kernel("radix_start")?, counters.len() as u32);
-            let grid = if work.survey.address() == 0 {
-                1
-            } else {
-                SURVEY_BLOCKS
-            };
+            let has_survey = work.survey.address() != 0;
+            let blocks = Blocks::new(if has_survey { SURVEY_BLOCKS } else { 1 }, COUNT_THREADS);
+            let counters = counters.len() as u32;
             // SAFETY: there are this many counters, and the lists have room for one bucket and the survey.
-            return unsafe {
-                self.stream.launch(
-                    &kernel,
-                    grid,
-                    COUNT_THREADS,
-                    0,
-                    &[&work, &counters, &job.len],
-                )
-            };
+            return unsafe { kernels.radix_start(stream, blocks, work, counters, job.len) };
         };
-        self.stream.fill_bytes(counters, 0)?;
-        let (grid, per_warp) = segments.deal(self.stream);
-        let (kernel, segments) = (
-            self.module.kernel("radix_start_segments")?,
-            segments.argument(self.stream)?,
-        );
+        stream.fill_bytes(counters, 0)?;
+        let (blocks, per_warp) = segments.deal(stream);
+        let segments = segments.argument(stream)?;
         // SAFETY: the segments fit the columns, and the lists have room for them.
-        unsafe {
-            self.stream.launch(
-                &kernel,
-                grid,
-                SHORT_THREADS,
-                0,
-                &[&work, &segments, &per_warp],
-            )
-        }
+        unsafe { kernels.radix_start_segments(stream, blocks, work, segments, per_warp) }
     }
 
     fn split(&self, mut work: RadixJob, bounds: &Bounds) -> Result<()> {
-        let Shape {
-            threads, blocks, ..
-        } = self.variant.scatter;
-        let grid = |work, per_multiprocessor| launch::blocks(self.stream, work, per_multiprocessor);
-        let launches = [
-            (
-                self.module.kernel("radix_count")?,
-                grid(bounds.chunks, 4 * COUNT_BLOCKS),
-                COUNT_THREADS,
-                0,
-            ),
-            (
-                self.module.kernel("radix_scan")?,
-                grid(bounds.buckets, SCAN_BLOCKS),
-                RADIX,
-                0,
-            ),
-            (
-                self.module.kernel("radix_scatter")?,
-                grid(bounds.tiles, blocks),
-                threads,
-                self.variant.scatter_shared_bytes(),
-            ),
-        ];
+        let Self {
+            stream,
+            kernels,
+            variant,
+        } = self;
+        let grid = |work, per_multiprocessor| launch::blocks(stream, work, per_multiprocessor);
+        let for_count = Blocks::new(grid(bounds.chunks, 4 * COUNT_BLOCKS), COUNT_THREADS);
+        let for_scan = Blocks::new(grid(bounds.buckets, SCAN_BLOCKS), RADIX);
+        let scatter = variant.scatter;
+        let for_scatter = Blocks::new(grid(bounds.tiles, scatter.blocks), scatter.threads)
+            .with_shared_bytes(variant.scatter_shared_bytes());
         for levels_left in (0..bounds.levels).rev() {
             (work.level, work.next_level) = (work.next_level, work.level);
-            work.next_level.size = work.level.size.offset(LEVEL_SIZE_WORDS);
+            work.next_level.size = work.level.size.offset(1);
             work.levels_left = levels_left.into();
-            for (kernel, grid, threads, shared_bytes) in &launches {
-                // SAFETY: the buckets lie inside the columns, and the lists have room for the worst input.
-                unsafe {
-                    self.stream
-                        .launch(kernel, *grid, *threads, *shared_bytes, &[&work])
-                }?;
+            // SAFETY: the buckets lie inside the columns, and the lists have room for the worst input.
+            unsafe {
+                kernels.radix_count(stream, for_count, work)?;
+                kernels.radix_scan(stream, for_scan, work)?;
+                kernels.radix_scatter(stream, for_scatter, work)?;
             }
             work.survey = DevicePtr::NULL;
         }
@@ -403,18 +345,15 @@ impl Kernels<'_> {
     }
 
     fn finish(&self, work: RadixJob, leaves: usize, len: u32) -> Result<()> {
-        let Shape {
-            threads, blocks, ..
-        } = self.variant.leaf;
-        let grid = launch::blocks(self.stream, leaves, blocks * OVERSUBSCRIPTION);
-        let (kernel, shared_bytes) = (
-            self.module.kernel("radix_finish")?,
-            self.variant.leaf_shared_bytes(),
-        );
+        let Self {
+            stream,
+            kernels,
+            variant,
+        } = self;
+        let grid = launch::blocks(stream, leaves, variant.leaf.blocks * OVERSUBSCRIPTION);
+        let blocks =
+            Blocks::new(grid, variant.leaf.threads).with_shared_bytes(variant.leaf_shared_bytes());
         // SAFETY: the listed leaves lie inside the columns, which hold `len` items.
-        unsafe {
-            self.stream
-                .launch(&kernel, grid, threads, shared_bytes, &[&work, &len])
-        }
+        unsafe { kernels.radix_finish(stream, blocks, work, len) }
     }
 }

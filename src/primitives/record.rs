@@ -6,13 +6,10 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::job::{Column, Job};
-use super::launch::{self, THREADS};
-use super::number::{Encoding, Format, Sealed};
-use super::{Direction, InvalidSort, Number, Tuning, permutation, radix_levels};
+use super::number::{Format, Sealed};
+use super::permutation::{self, KeyWord, PermutationKernels, Piece};
+use super::{Direction, InvalidSort, Number, Tuning, launch, radix_levels};
 use crate::Result;
-
-/// The most fields that 64 consecutive bits of a key can touch.
-pub(super) const MOST_PIECES: usize = 9;
 
 /// Names the fields that make up the key of a record `K`, most significant first.
 ///
@@ -45,23 +42,6 @@ pub struct Decomposer<K> {
 struct Field {
     offset: usize,
     format: Format,
-}
-
-/// As in `kernels/device/permutation.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Piece {
-    encoding: Encoding,
-    offset: u64,
-    bytes: u32,
-    shift: i32,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct KeyWord {
-    pieces: [Piece; MOST_PIECES],
-    count: u64,
 }
 
 impl<K: Pod> Default for Decomposer<K> {
@@ -130,10 +110,7 @@ impl<K: Pod> Decomposer<K> {
     ) -> Result<()> {
         permutation::with_unmoved_keys(job, |job, places| {
             let (stream, len) = (job.stream, job.len as usize);
-            let pack = stream
-                .device()
-                .load(&permutation::program())?
-                .kernel("pack_key_word")?;
+            let kernels = PermutationKernels::load(stream.device(), permutation::program())?;
             let mut words = stream.uninit::<u64>(len)?;
             let mut by_word = job.with_columns(Column::in_place(stream, &mut words)?, places);
             let encoding = u64::FORMAT.encoding(Direction::Ascending);
@@ -143,19 +120,15 @@ impl<K: Pod> Decomposer<K> {
                 let layout = self.word(begin..begin + width, direction);
                 // SAFETY: the fields lie inside a record, and all three buffers hold `len` items.
                 unsafe {
-                    stream.launch(
-                        &pack,
+                    kernels.pack_key_word(
+                        stream,
                         launch::blocks_for_items(stream, len),
-                        THREADS,
-                        0,
-                        &[
-                            &job.keys.addresses.input,
-                            &(size_of::<K>() as u64),
-                            &by_word.values.addresses.input,
-                            &(len as u64),
-                            &layout,
-                            &by_word.keys.addresses.home,
-                        ],
+                        job.keys.addresses.input,
+                        size_of::<K>() as u64,
+                        by_word.values.addresses.input.cast(),
+                        len as u64,
+                        layout,
+                        by_word.keys.addresses.home.cast(),
                     )?;
                 }
                 radix_levels::sort(&mut by_word, encoding, 0..width, tuning)?;

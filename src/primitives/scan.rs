@@ -27,12 +27,16 @@ kernels! {
     }
 }
 
-pub(super) fn program(bytes: usize) -> Program {
-    let program = Program::file("device/scan.h")
+fn program(bytes: usize) -> Program {
+    Program::file("device/scan.h")
         .define("NUMBER", format_args!("u{}", 8 * bytes))
         .define("BLOCK_THREADS", THREADS)
-        .define("SCAN_ITEMS", ITEMS);
-    ScanKernels::checked(program)
+        .define("SCAN_ITEMS", ITEMS)
+}
+
+#[cfg(test)]
+pub(super) fn variants() -> [Program; 2] {
+    [4, 8].map(program).map(ScanKernels::checked)
 }
 
 /// Replaces each number by the sum of those before it, and returns the sum of all in a buffer of

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::launch::{self, THREADS};
-use super::{InvalidSort, MAX_ITEMS, RadixSort, Sort, checks};
+use super::checks::{self, CheckKernels, SegmentReport};
+use super::{InvalidSort, MAX_ITEMS, RadixSort, Sort, launch};
 use crate::Result;
-use crate::device::{DeviceBuffer, DevicePtr, Stream};
+use crate::device::{Blocks, DeviceBuffer, DevicePtr, Stream, kernel_struct};
 
 /// The block size of the kernels that sort the short segments and list the others.
 pub(super) const SHORT_THREADS: u32 = 128;
@@ -37,23 +35,12 @@ pub struct Segments {
     longest: u32,
 }
 
-/// As `Segments` in `kernels/device/span.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct SegmentsArgument {
-    begins: DevicePtr<u32>,
-    ends: DevicePtr<u32>,
-    count: u64,
-}
-
-/// As in `kernels/device/checks.h`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct SegmentReport {
-    malformed: u32,
-    overlapping: u32,
-    extent: u32,
-    longest: u32,
+kernel_struct! {
+    pub(super) struct SegmentsArgument as "Segments" {
+        begins: DevicePtr<u32>,
+        ends: DevicePtr<u32>,
+        count: u64,
+    }
 }
 
 impl Segments {
@@ -66,8 +53,8 @@ impl Segments {
         let count = begins.len();
         InvalidSort::check_lengths(count, ends.len())?;
         InvalidSort::check_count(count)?;
-        let module = stream.device().load(&checks::program())?;
-        let grid = launch::blocks_for_items(stream, count);
+        let kernels = CheckKernels::load(stream.device(), checks::program())?;
+        let blocks = launch::blocks_for_items(stream, count);
         let mut segments = Self {
             begins: stream.uninit(count)?,
             ends: stream.uninit(count)?,
@@ -80,38 +67,23 @@ impl Segments {
 
         // SAFETY: every buffer but the report has `count` items.
         unsafe {
-            stream.launch(
-                &module.kernel("narrow_segments")?,
-                grid,
-                THREADS,
-                0,
-                &[
-                    &begins.read_on(stream)?,
-                    &ends.read_on(stream)?,
-                    &(count as u64),
-                    &(MAX_ITEMS as u64),
-                    &segments.begins.write_on(stream)?,
-                    &segments.ends.write_on(stream)?,
-                    &keys.write_on(stream)?,
-                    &report,
-                ],
+            kernels.narrow_segments(
+                stream,
+                blocks,
+                begins.read_on(stream)?,
+                ends.read_on(stream)?,
+                count as u64,
+                MAX_ITEMS as u64,
+                segments.begins.write_on(stream)?,
+                segments.ends.write_on(stream)?,
+                keys.write_on(stream)?,
+                report,
             )?;
         }
         RadixSort::new().sort_with_indices(stream, &mut keys, &mut order)?;
+        let (listed, order) = (segments.argument(stream)?, order.read_on(stream)?);
         // SAFETY: `order` is a permutation of the segments' indices.
-        unsafe {
-            stream.launch(
-                &module.kernel("find_overlap")?,
-                grid,
-                THREADS,
-                0,
-                &[
-                    &segments.argument(stream)?,
-                    &order.read_on(stream)?,
-                    &report,
-                ],
-            )?;
-        }
+        unsafe { kernels.find_overlap(stream, blocks, listed, order, report) }?;
 
         match stream.download(&reports)?[0] {
             SegmentReport {
@@ -204,7 +176,7 @@ impl Segments {
 
     /// A grid of [`SHORT_THREADS`]-wide blocks, and the segments that a warp takes at a time: one
     /// for each lane, unless that would leave part of the card idle.
-    pub(super) fn deal(&self, stream: &Stream) -> (usize, u32) {
+    pub(super) fn deal(&self, stream: &Stream) -> (Blocks, u32) {
         let wave = stream.device().info().target.wave as usize;
         let warps_per_block = SHORT_THREADS as usize / wave;
         let per_warp = self
@@ -212,6 +184,6 @@ impl Segments {
             .div_ceil(launch::blocks(stream, usize::MAX, 16) * warps_per_block)
             .clamp(1, wave);
         let grid = launch::blocks(stream, self.len().div_ceil(per_warp * warps_per_block), 128);
-        (grid, per_warp as u32)
+        (Blocks::new(grid, SHORT_THREADS), per_warp as u32)
     }
 }

@@ -2,13 +2,20 @@
 
 use bytemuck::Pod;
 
-use super::job::Job;
+use super::comparator::KeyOrder;
+use super::job::{ColumnsArgument, Job};
 use super::launch::{self, THREADS};
 use super::sort::Algorithm;
 use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
 use super::{Comparator, Direction, InvalidSort, Shape, Sort, permutation};
 use crate::Result;
-use crate::device::{Program, Stream};
+use crate::device::{Blocks, Program, Stream, kernels};
+
+kernels! {
+    struct TileKernels {
+        fn sort_tiles(columns: ColumnsArgument, count: u32, order: KeyOrder<'_>);
+    }
+}
 
 /// How the lanes of a warp read and write their tile. The result is the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -147,31 +154,13 @@ impl<K: Pod> Algorithm<K> for TileSort<'_, K> {
                     .block_sort_bytes(size_of::<K>(), job.values.item_bytes);
                 check_shared_memory(needed, DECLARED_SHARED_BYTES)?;
             }
-            let kernel = job
-                .stream
-                .device()
-                .load(&self.program(job.values.item_bytes))?
-                .kernel("sort_tiles")?;
-            let threads = self.block_threads();
-            let grid = launch::blocks(
-                job.stream,
-                job.len.div_ceil(threads * self.items) as usize,
-                256,
-            );
+            let (stream, threads) = (job.stream, self.block_threads());
+            let kernels = TileKernels::load(stream.device(), self.program(job.values.item_bytes))?;
+            let tiles = job.len.div_ceil(threads * self.items) as usize;
+            let blocks = Blocks::new(launch::blocks(stream, tiles, 256), threads);
+            let (columns, order) = (job.columns_argument(), self.comparator.arguments());
             // SAFETY: the columns hold `job.len` items. The comparator's maker vouches for it.
-            unsafe {
-                job.stream.launch(
-                    &kernel,
-                    grid,
-                    threads,
-                    0,
-                    &[
-                        &job.columns_argument(),
-                        &job.len,
-                        self.comparator.arguments(),
-                    ],
-                )
-            }
+            unsafe { kernels.sort_tiles(stream, blocks, columns, job.len, order) }
         })
     }
 }
@@ -184,5 +173,7 @@ pub(super) fn variants(target: &crate::device::Target) -> Vec<Program> {
         TileSort::in_blocks(&order, BlockAlgorithm::Bitonic, 256, 4),
         TileSort::in_blocks(&order, BlockAlgorithm::Merge, 100, 3),
     ];
-    sorts.iter().map(|sort| sort.program(4)).collect()
+    sorts
+        .map(|sort| TileKernels::checked(sort.program(4)))
+        .into()
 }

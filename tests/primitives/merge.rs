@@ -166,3 +166,24 @@ fn an_inconsistent_comparator_sees_and_returns_only_the_input() {
     }
     assert_eq!(stream.download(&strangers).unwrap(), [0]);
 }
+
+#[test]
+fn a_comparator_may_use_the_names_that_the_layout_checks_are_built_from() {
+    const SOURCE: &str = "
+        #define COUNT 1
+        #define Type u32
+        #define ABI_OFFSET 0
+        namespace abi { struct Pointer {}; }
+        struct Array {};
+        struct Job {};
+        struct Tile {};
+        using Key = Type;
+        struct Arguments {};
+        DEVICE bool less(const Key& a, const Key& b, const Arguments&) { return a < b; }";
+    // SAFETY: the source reads nothing but its parameters.
+    let order = unsafe { Comparator::from_source(SOURCE, &()) };
+    let stream = stream();
+    let mut keys = stream.upload(&[3u32, 1, 2]).unwrap();
+    MergeSort::by(&order).sort_keys(&stream, &mut keys).unwrap();
+    assert_eq!(stream.download(&keys).unwrap(), [1, 2, 3]);
+}
