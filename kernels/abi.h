@@ -1,5 +1,5 @@
 // Lets a program assert that its structs and kernels are as the host declares them.
-// src/device/abi.rs writes the assertions. The prefix keeps these names apart from a comparator's.
+// src/device/assertions.rs writes them. The prefix keeps these names apart from a comparator's.
 #pragma once
 #include "platform.h"
 

@@ -5,9 +5,14 @@ use rayon::prelude::*;
 
 use crate::device::compiler::Compiler;
 use crate::device::{Program, Target, Vendor};
-use crate::{Error, kernels};
+use crate::{Error, engine, primitives};
 
 const AMD_SHARED_BYTES: u32 = 64 << 10;
+
+/// Every program that this crate compiles for `target`.
+fn variants(target: &Target) -> Vec<Program> {
+    [primitives::variants(target), engine::variants(target)].concat()
+}
 
 fn target(vendor: Vendor, arch: &str, wave: u32, shared_memory: u32) -> Target {
     Target {
@@ -78,7 +83,7 @@ fn assert_every_variant_compiles(targets: &[Target]) {
                 .map(|fault| format!("{}, {program:?}: {fault}\n", target.arch));
             faults.collect::<String>()
         };
-        report += &kernels::variants(target)
+        report += &variants(target)
             .par_iter()
             .map(describe)
             .collect::<String>();

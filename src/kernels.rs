@@ -42,13 +42,3 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "warp/scan.h",
     "warp/sort.h",
 ];
-
-/// Every program that this crate compiles for `target`.
-#[cfg(test)]
-pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
-    [
-        crate::primitives::variants(target),
-        crate::engine::variants(target),
-    ]
-    .concat()
-}

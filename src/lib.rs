@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod compile_checks;
 pub mod device;
+mod device_id;
 pub mod engine;
 mod error;
 mod kernels;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -42,22 +43,24 @@ impl<T: Pod> DeviceBuffer<T> {
 
     /// The address for work on `stream` that reads. Queue the work before the borrow ends.
     pub fn read_on(&self, stream: &Stream) -> Result<DevicePtr<T>> {
-        self.device.check_owns(stream.device())?;
+        self.device.context().check_owns(stream.context())?;
+        let queue = stream.queue();
         let mut users = self.block.users.lock();
-        if !users.iter().any(|user| user.is(stream)) {
-            stream.follow(&users[0])?;
-            users.push(stream.clone());
+        if !users.iter().any(|user| user.is(queue)) {
+            queue.follow(&users[0])?;
+            users.push(Arc::clone(queue));
         }
         Ok(DevicePtr::new(self.block.address))
     }
 
     /// The address for work on `stream` that writes. Queue the work before the buffer's next use.
     pub fn write_on(&mut self, stream: &Stream) -> Result<DevicePtr<T>> {
-        self.device.check_owns(stream.device())?;
+        self.device.context().check_owns(stream.context())?;
+        let queue = stream.queue();
         let users = self.block.users.get_mut();
-        users.iter().try_for_each(|user| stream.follow(user))?;
+        users.iter().try_for_each(|user| queue.follow(user))?;
         users.clear();
-        users.push(stream.clone());
+        users.push(Arc::clone(queue));
         Ok(DevicePtr::new(self.block.address))
     }
 
@@ -96,7 +99,7 @@ impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        self.device.pool().give_back(self.device, block);
+        self.device.pool().give_back(block);
     }
 }
 
@@ -125,7 +128,8 @@ impl Stream {
                 size_of::<T>()
             ))
         })?);
-        let block = ManuallyDrop::new(device.pool().take(self, bytes)?);
+        let footprint = self.meter().and_then(|meter| meter.footprint);
+        let block = ManuallyDrop::new(device.pool().take(self.queue(), bytes, footprint)?);
         let _charge = self.meter().map(|meter| meter.charge(bytes));
         let mut buffer = DeviceBuffer {
             device,
@@ -151,9 +155,10 @@ impl Stream {
         if buffer.bytes() == 0 {
             return Ok(());
         }
+        let handle = self.queue().handle();
         // SAFETY: the range is the buffer's, and it is claimed for this stream.
-        self.device()
-            .call(|driver| unsafe { driver.fill(self.handle(), address, byte, buffer.bytes()) })
+        self.context()
+            .call(|driver| unsafe { driver.fill(handle, address, byte, buffer.bytes()) })
     }
 
     /// A buffer with a copy of `items`. It waits for the stream.

@@ -1,41 +1,13 @@
 //! Which cards the machine has, and which of them a selector means.
 
+use std::sync::OnceLock;
+
 use super::compiler::Compiler;
-use super::{DeviceId, DeviceSelector, Vendor, driver, exit};
+use super::cuda::Cuda;
+use super::driver::Driver;
+use super::hip::Hip;
+use super::{DeviceId, DeviceInfo, DeviceSelector, Vendor, exit};
 use crate::{Error, Result};
-
-/// What a kernel is compiled for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Target {
-    /// Whose compiler builds it.
-    pub vendor: Vendor,
-    /// The compiler's name for the architecture, such as `gfx942` or `sm_90`.
-    pub arch: String,
-    /// Lanes in a warp: 32 or 64.
-    pub wave: u32,
-    /// The most shared memory that a block can ask for, in bytes.
-    pub shared_memory: u32,
-}
-
-/// A card, as its driver describes it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// The name by which a [`DeviceSelector`] picks it.
-    pub id: DeviceId,
-    /// The product's name.
-    pub name: String,
-    /// What its kernels are compiled for.
-    pub target: Target,
-    /// Its memory, in bytes.
-    pub memory: usize,
-    /// Its multiprocessors (compute units).
-    pub multiprocessors: u32,
-    /// Whether it shares the host's memory.
-    pub integrated: bool,
-    /// Why kernels cannot be compiled for it, if so.
-    pub unusable: Option<Error>,
-}
 
 /// Lists every card, or says why there is none. It starts the drivers, which takes a moment.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
@@ -98,7 +70,7 @@ fn select_discrete() -> Result<Vec<DeviceInfo>> {
 }
 
 fn cards_of(vendor: Vendor) -> Result<Vec<DeviceInfo>> {
-    let driver = driver::start(vendor)?;
+    let driver = start_driver(vendor)?;
     let _running = exit::hold_off()?;
     let describe = |ordinal| {
         let mut card = driver.describe(ordinal)?;
@@ -114,4 +86,19 @@ fn no_card(reasons: impl IntoIterator<Item = Error>) -> Error {
         .map(|reason| reason.to_string())
         .collect();
     Error::Unavailable(format!("no usable GPU ({})", reasons.join("; ")))
+}
+
+/// Starts the vendor's driver, once in a process.
+pub(super) fn start_driver(vendor: Vendor) -> Result<&'static dyn Driver> {
+    static DRIVERS: [OnceLock<Result<Box<dyn Driver>>>; 2] = [const { OnceLock::new() }; 2];
+    let _running = exit::hold_off()?;
+    let started = DRIVERS[vendor as usize].get_or_init(|| {
+        let driver: Box<dyn Driver> = match vendor {
+            Vendor::Hip => Box::new(Hip::start()?),
+            Vendor::Cuda => Box::new(Cuda::start()?),
+        };
+        exit::close_before_library_teardown();
+        Ok(driver)
+    });
+    started.as_deref().map_err(Clone::clone)
 }

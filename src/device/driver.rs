@@ -1,11 +1,8 @@
 //! What the rest of the device layer needs from HIP or CUDA.
 
 use std::ffi::{CStr, c_void};
-use std::sync::OnceLock;
 
-use super::cuda::Cuda;
-use super::hip::Hip;
-use super::{DeviceInfo, Vendor, exit};
+use super::DeviceInfo;
 use crate::Result;
 
 /// A driver's stream, event, module or function.
@@ -71,19 +68,4 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn find_function(&self, module: Handle, name: &CStr) -> Result<Handle>;
     unsafe fn allow_shared_memory(&self, function: Handle, bytes: u32) -> Result<()>;
     unsafe fn launch(&self, stream: Handle, launch: Launch<'_>) -> Result<()>;
-}
-
-/// Starts the vendor's driver, once in a process.
-pub(super) fn start(vendor: Vendor) -> Result<&'static dyn Driver> {
-    static DRIVERS: [OnceLock<Result<Box<dyn Driver>>>; 2] = [const { OnceLock::new() }; 2];
-    let _running = exit::hold_off()?;
-    let started = DRIVERS[vendor as usize].get_or_init(|| {
-        let driver: Box<dyn Driver> = match vendor {
-            Vendor::Hip => Box::new(Hip::start()?),
-            Vendor::Cuda => Box::new(Cuda::start()?),
-        };
-        exit::close_before_library_teardown();
-        Ok(driver)
-    });
-    started.as_deref().map_err(Clone::clone)
 }

@@ -11,6 +11,7 @@
 //! ```
 
 mod abi;
+mod assertions;
 mod buffer;
 mod cache;
 pub(crate) mod compiler;
@@ -20,33 +21,42 @@ mod discovery;
 mod driver;
 mod event;
 mod exit;
+mod gpu;
 mod hip;
 mod host_memory;
+mod info;
+mod launch;
 mod library;
 mod meter;
 mod module;
 mod pool;
 mod program;
+mod queue;
 mod selector;
 mod staging;
 mod stream;
 
-pub(crate) use abi::{Assertions, Code, KernelType, kernel_enum, kernel_struct, kernels};
+pub(crate) use abi::{Code, kernel_enum, kernel_struct, kernels};
+pub(crate) use assertions::{Assertions, KernelType};
 pub use buffer::{DeviceBuffer, DevicePtr};
 #[cfg(feature = "datafusion")]
 pub(crate) use cache::kernels_are_cached;
 pub(crate) use cache::note_kernels_cached;
-pub use context::Device;
-pub use discovery::{DeviceInfo, Target, devices};
+pub use discovery::devices;
 pub use event::Event;
 pub(crate) use exit::check_process;
 pub use exit::guard_exit;
+pub use gpu::Device;
 pub(crate) use host_memory::{Slab, Slabs, bulk_copy, bulk_fill, touch, with_wide_vectors};
+pub use info::{DeviceInfo, Target};
+pub(crate) use launch::Blocks;
+pub use launch::{Grid, KernelArg};
 pub use library::add_library_folder;
 pub use meter::MemoryMeter;
-pub(crate) use module::Blocks;
-pub use module::{Grid, Kernel, KernelArg, Module};
+pub use module::{Kernel, Module};
 pub use program::Program;
-pub use selector::{DeviceId, DeviceSelector, Vendor};
+pub use selector::DeviceSelector;
 pub(crate) use staging::{SLOT_BYTES, Slot, StagingRing};
 pub use stream::Stream;
+
+pub use crate::device_id::{DeviceId, Vendor};

@@ -1,10 +1,12 @@
 //! Recycles device memory in stream order. Freeing through the driver would stall the whole card.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Device, Stream};
+use super::context::Context;
+use super::queue::Queue;
 use crate::{Error, Result};
 
 /// Memory that nobody reuses for this long goes back to the driver, for other programs.
@@ -17,22 +19,24 @@ pub(super) struct Block {
     pub address: u64,
     pub bytes: usize,
     /// The streams that may still have work queued on it. The last to write comes first.
-    pub users: Mutex<Vec<Stream>>,
+    pub users: Mutex<Vec<Arc<Queue>>>,
 }
 
 impl Block {
-    fn free(self, device: Device) {
-        for stream in self.users.lock().iter() {
+    fn free(self, context: Context) {
+        for queue in self.users.lock().iter() {
             // A stream that fails here belongs to a dead context, which runs nothing.
-            stream.synchronize().ok();
+            queue.synchronize().ok();
         }
         // SAFETY: no stream uses the block any more, and nothing else holds its address.
-        device.clean_up(|driver| unsafe { driver.free(self.address) });
+        context.clean_up(|driver| unsafe { driver.free(self.address) });
     }
 }
 
-#[derive(Default)]
-pub(super) struct Pool(Mutex<State>);
+pub(super) struct Pool {
+    context: Context,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -45,6 +49,13 @@ struct State {
 }
 
 impl Pool {
+    pub fn new(context: Context) -> Self {
+        Self {
+            context,
+            state: Mutex::default(),
+        }
+    }
+
     /// The size of the block that holds `bytes`: at most 3% more, so that sizes recur.
     pub fn block_size(bytes: usize) -> usize {
         bytes
@@ -53,29 +64,30 @@ impl Pool {
     }
 
     pub fn cached_bytes(&self) -> usize {
-        self.0.lock().cached_bytes
+        self.state.lock().cached_bytes
     }
 
     /// All that we have from the driver, in use or not.
     pub fn held_bytes(&self) -> usize {
-        let state = self.0.lock();
+        let state = self.state.lock();
         state.live_bytes + state.cached_bytes
     }
 
-    /// A block of exactly `bytes`, if possible one that `stream` can use without waiting.
-    pub fn take(&self, stream: &Stream, bytes: usize) -> Result<Block> {
-        let block = match self.take_cached(stream, bytes) {
+    /// A block of exactly `bytes`, if possible one that `queue` can use without waiting.
+    /// Cached blocks are freed before a new one would take the pool past `footprint` bytes.
+    pub fn take(&self, queue: &Queue, bytes: usize, footprint: Option<usize>) -> Result<Block> {
+        let block = match self.take_cached(queue, bytes) {
             Some(block) => block,
-            None => self.allocate(stream, bytes)?,
+            None => self.allocate(bytes, footprint)?,
         };
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.live_bytes += bytes;
         state.peak_live_bytes = state.peak_live_bytes.max(state.live_bytes);
         Ok(block)
     }
 
-    fn take_cached(&self, stream: &Stream, bytes: usize) -> Option<Block> {
-        let mut state = self.0.lock();
+    fn take_cached(&self, queue: &Queue, bytes: usize) -> Option<Block> {
+        let mut state = self.state.lock();
         let mut fitting = state
             .cached
             .iter()
@@ -83,24 +95,22 @@ impl Pool {
             .filter(|(_, (block, _))| block.bytes == bytes);
         let oldest = fitting.clone().next();
         let own =
-            fitting.rfind(|(_, (block, _))| block.users.lock().iter().all(|user| user.is(stream)));
+            fitting.rfind(|(_, (block, _))| block.users.lock().iter().all(|user| user.is(queue)));
         let (index, _) = own.or(oldest)?;
         state.cached_bytes -= bytes;
         Some(state.cached.remove(index).0)
     }
 
-    fn allocate(&self, stream: &Stream, bytes: usize) -> Result<Block> {
-        let device = stream.device();
-        let footprint = stream.meter().and_then(|meter| meter.footprint);
-        self.release_while(device, |state, _| {
+    fn allocate(&self, bytes: usize, footprint: Option<usize>) -> Result<Block> {
+        self.release_while(|state, _| {
             let live = state.live_bytes + bytes;
             let usual = live.max(state.peak_live_bytes) + SLACK_BYTES;
             live + state.cached_bytes > footprint.map_or(usual, |most| most.min(usual))
         });
-        let allocate = || device.call(|driver| driver.allocate(bytes));
+        let allocate = || self.context.call(|driver| driver.allocate(bytes));
         let address = match allocate() {
             Err(Error::DeviceMemory(_)) if self.cached_bytes() > 0 => {
-                self.release_all(device);
+                self.release_all();
                 allocate()
             }
             result => result,
@@ -112,22 +122,22 @@ impl Pool {
         })
     }
 
-    pub fn give_back(&'static self, device: Device, block: Block) {
-        let mut state = self.0.lock();
+    pub fn give_back(&'static self, block: Block) {
+        let mut state = self.state.lock();
         state.live_bytes -= block.bytes;
         state.cached_bytes += block.bytes;
         state.cached.push((block, Instant::now()));
         if !state.has_sweeper {
             let thread = std::thread::Builder::new().name("gpu-sort-sweeper".into());
-            state.has_sweeper = thread.spawn(move || self.sweep(device)).is_ok();
+            state.has_sweeper = thread.spawn(move || self.sweep()).is_ok();
         }
     }
 
-    fn sweep(&self, device: Device) {
+    fn sweep(&self) {
         loop {
             std::thread::sleep(IDLE_TIME / 4);
-            self.release_while(device, |_, cached_at| cached_at.elapsed() >= IDLE_TIME);
-            let mut state = self.0.lock();
+            self.release_while(|_, cached_at| cached_at.elapsed() >= IDLE_TIME);
+            let mut state = self.state.lock();
             if state.cached.is_empty() {
                 state.peak_live_bytes = state.live_bytes;
                 state.has_sweeper = false;
@@ -136,14 +146,14 @@ impl Pool {
         }
     }
 
-    pub fn release_all(&self, device: Device) {
-        self.release_while(device, |_, _| true);
+    pub fn release_all(&self) {
+        self.release_while(|_, _| true);
     }
 
     /// Frees the oldest cached blocks for as long as `condition` holds of the oldest.
-    fn release_while(&self, device: Device, condition: impl Fn(&State, Instant) -> bool) {
+    fn release_while(&self, condition: impl Fn(&State, Instant) -> bool) {
         loop {
-            let mut state = self.0.lock();
+            let mut state = self.state.lock();
             if !state
                 .cached
                 .first()
@@ -154,7 +164,7 @@ impl Pool {
             let (block, _) = state.cached.remove(0);
             state.cached_bytes -= block.bytes;
             drop(state);
-            block.free(device);
+            block.free(self.context);
         }
     }
 }

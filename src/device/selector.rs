@@ -3,56 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::DeviceId;
 use crate::Error;
-
-/// The maker of a card, by the name of its driver.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Vendor {
-    /// AMD, through HIP.
-    Hip,
-    /// NVIDIA, through CUDA.
-    Cuda,
-}
-
-impl Vendor {
-    /// In the order that `auto` tries them.
-    pub(super) const ALL: [Self; 2] = [Self::Hip, Self::Cuda];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Hip => "hip",
-            Self::Cuda => "cuda",
-        }
-    }
-}
-
-/// One card, written `hip:0` or `cuda:1`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct DeviceId {
-    /// Whose driver runs the card.
-    pub vendor: Vendor,
-    /// The card's number in that driver.
-    pub ordinal: u16,
-}
-
-impl DeviceId {
-    fn parse(text: &str) -> Option<Self> {
-        let (name, ordinal) = text.trim().split_once(':')?;
-        let vendor = Vendor::ALL
-            .into_iter()
-            .find(|vendor| name.eq_ignore_ascii_case(vendor.name()))?;
-        Some(Self {
-            vendor,
-            ordinal: ordinal.parse().ok()?,
-        })
-    }
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.vendor.name(), self.ordinal)
-    }
-}
 
 /// Which cards to use: `auto`, or a list such as `hip:0,hip:1`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

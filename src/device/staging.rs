@@ -49,7 +49,9 @@ unsafe impl Send for Pinned {}
 impl Pinned {
     fn new(device: Device) -> Result<Self> {
         let copied = Event::new(device, false)?;
-        let memory = device.call(|driver| driver.allocate_pinned(SLOT_BYTES))?;
+        let memory = device
+            .context()
+            .call(|driver| driver.allocate_pinned(SLOT_BYTES))?;
         let memory =
             NonNull::new(memory).ok_or_else(|| Error::HostMemory("pinning was refused".into()))?;
         // SAFETY: the allocation has this size.
@@ -90,6 +92,7 @@ impl Drop for Pinned {
         if self.wait().is_ok() {
             // SAFETY: no copy uses the memory any more.
             self.device
+                .context()
                 .clean_up(|driver| unsafe { driver.free_pinned(self.memory.as_ptr()) });
         }
     }

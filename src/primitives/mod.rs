@@ -29,7 +29,6 @@
 mod buffers;
 mod checks;
 mod comparator;
-mod error;
 mod job;
 mod launch;
 mod merge;
@@ -48,7 +47,6 @@ mod tuning;
 pub use buffers::{Buffers, DoubleBuffer};
 pub use checks::{count_out_of_order, is_sorted};
 pub use comparator::Comparator;
-pub use error::InvalidSort;
 pub use merge::MergeSort;
 pub use number::{Direction, Number};
 pub use radix::{RadixSort, sort};
@@ -59,8 +57,7 @@ pub use sort::Sort;
 pub use tile::{BlockAlgorithm, Layout, TileSort};
 pub use tuning::{Shape, Tuning};
 
-/// The most items in a buffer that is sorted, and the most segments. Kernels count in 32 bits.
-pub const MAX_ITEMS: usize = 4_000_000_000;
+pub use crate::error::{InvalidSort, MAX_ITEMS};
 
 /// The programs with no caller's source in them, and one of each kind that has some.
 #[cfg(test)]

@@ -1,9 +1,6 @@
 //! The stretches of a buffer that a segmented sort orders one by one.
 
-use std::ops::Range;
-
-use super::checks::{self, CheckKernels, SegmentReport};
-use super::{InvalidSort, MAX_ITEMS, RadixSort, Sort, launch};
+use super::{InvalidSort, launch};
 use crate::Result;
 use crate::device::{Blocks, DeviceBuffer, DevicePtr, Stream, kernel_struct};
 
@@ -28,11 +25,11 @@ pub(super) const SHORT_THREADS: u32 = 128;
 /// ```
 #[derive(Debug)]
 pub struct Segments {
-    begins: DeviceBuffer<u32>,
-    ends: DeviceBuffer<u32>,
+    pub(super) begins: DeviceBuffer<u32>,
+    pub(super) ends: DeviceBuffer<u32>,
     /// The least length of a buffer that they fit.
-    extent: u32,
-    longest: u32,
+    pub(super) extent: u32,
+    pub(super) longest: u32,
 }
 
 kernel_struct! {
@@ -44,81 +41,6 @@ kernel_struct! {
 }
 
 impl Segments {
-    /// The segments `begins[i]..ends[i]`, from offsets on the device. They are copied.
-    pub fn new(
-        stream: &Stream,
-        begins: &DeviceBuffer<u64>,
-        ends: &DeviceBuffer<u64>,
-    ) -> Result<Self> {
-        let count = begins.len();
-        InvalidSort::check_lengths(count, ends.len())?;
-        InvalidSort::check_count(count)?;
-        let kernels = CheckKernels::load(stream.device(), checks::program())?;
-        let blocks = launch::blocks_for_items(stream, count);
-        let mut segments = Self {
-            begins: stream.uninit(count)?,
-            ends: stream.uninit(count)?,
-            extent: 0,
-            longest: 0,
-        };
-        let (mut keys, mut order) = (stream.uninit::<u32>(count)?, stream.uninit::<u32>(count)?);
-        let mut reports = stream.zeroed::<SegmentReport>(1)?;
-        let report = reports.write_on(stream)?;
-
-        // SAFETY: every buffer but the report has `count` items.
-        unsafe {
-            kernels.narrow_segments(
-                stream,
-                blocks,
-                begins.read_on(stream)?,
-                ends.read_on(stream)?,
-                count as u64,
-                MAX_ITEMS as u64,
-                segments.begins.write_on(stream)?,
-                segments.ends.write_on(stream)?,
-                keys.write_on(stream)?,
-                report,
-            )?;
-        }
-        RadixSort::new().sort_with_indices(stream, &mut keys, &mut order)?;
-        let (listed, order) = (segments.argument(stream)?, order.read_on(stream)?);
-        // SAFETY: `order` is a permutation of the segments' indices.
-        unsafe { kernels.find_overlap(stream, blocks, listed, order, report) }?;
-
-        match stream.download(&reports)?[0] {
-            SegmentReport {
-                malformed: 0,
-                overlapping: 0,
-                extent,
-                longest,
-            } => Ok(Self {
-                extent,
-                longest,
-                ..segments
-            }),
-            SegmentReport {
-                malformed: 0,
-                overlapping,
-                ..
-            } => Err(InvalidSort::OverlappingSegment(!overlapping as usize).into()),
-            SegmentReport { malformed, .. } => {
-                Err(InvalidSort::MalformedSegment(!malformed as usize).into())
-            }
-        }
-    }
-
-    /// The segments in `ranges`, from offsets on the host.
-    pub fn from_ranges(
-        stream: &Stream,
-        ranges: impl IntoIterator<Item = Range<u64>>,
-    ) -> Result<Self> {
-        let (begins, ends): (Vec<_>, Vec<_>) = ranges
-            .into_iter()
-            .map(|range| (range.start, range.end))
-            .unzip();
-        Self::new(stream, &stream.upload(&begins)?, &stream.upload(&ends)?)
-    }
-
     /// The segments `begins[i]..ends[i]`, with no check and no wait.
     ///
     /// # Safety

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::MAX_ITEMS;
+/// The most items in a buffer that is sorted, and the most segments. Kernels count in 32 bits.
+pub const MAX_ITEMS: usize = 4_000_000_000;
 
 /// Why a sort's arguments were refused, inside [`Error::InvalidSort`](crate::Error::InvalidSort).
 ///
@@ -56,14 +57,14 @@ pub enum InvalidSort {
 }
 
 impl InvalidSort {
-    pub(super) fn check_lengths(expected: usize, found: usize) -> Result<(), Self> {
+    pub(crate) fn check_lengths(expected: usize, found: usize) -> Result<(), Self> {
         if expected != found {
             return Err(Self::UnequalLengths { expected, found });
         }
         Ok(())
     }
 
-    pub(super) fn check_count(items: usize) -> Result<u32, Self> {
+    pub(crate) fn check_count(items: usize) -> Result<u32, Self> {
         if items > MAX_ITEMS {
             return Err(Self::TooManyItems(items));
         }

@@ -1,6 +1,13 @@
+//! The error of every call in this crate.
+
+mod invalid_sort;
+
 use std::sync::Arc;
 
 use arrow::error::ArrowError;
+
+pub use self::invalid_sort::{InvalidSort, MAX_ITEMS};
+use crate::device_id::DeviceId;
 
 /// The result of any call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,14 +27,14 @@ pub enum Error {
     InvalidArgument(String),
     /// A sort of device buffers refused its arguments.
     #[error(transparent)]
-    InvalidSort(#[from] crate::primitives::InvalidSort),
+    InvalidSort(#[from] InvalidSort),
     /// A buffer or an event was used with a stream of another device.
     #[error("a value that belongs to {owner} was used on {user}")]
     WrongDevice {
         /// The device that holds the value.
-        owner: crate::device::DeviceId,
+        owner: DeviceId,
         /// The device of the stream.
-        user: crate::device::DeviceId,
+        user: DeviceId,
     },
     /// A kernel did not compile. The text is the compiler's.
     #[error("a kernel did not compile:\n{0}")]
