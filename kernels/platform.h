@@ -57,7 +57,7 @@ DEVICE u32 shuffle_word(u32 word, u32 from_lane) { return __shfl_sync(~0u, word,
 DEVICE void warp_sync() { __syncwarp(); }
 #endif
 
-// NVIDIA cards from Ampere on reduce a warp's words in one instruction.
+// NVIDIA GPUs from Ampere on reduce a warp's words in one instruction.
 #if __CUDA_ARCH__ >= 800
 #define HAS_WARP_REDUCE
 DEVICE u32 warp_add_words(u32 word) { return __reduce_add_sync(~0u, word); }
@@ -89,11 +89,11 @@ DEVICE u32 fresh_thread_id() {
 #elif defined(__AMDGCN__)
     asm volatile("" : "+v"(id));
 #endif
-    // Knowing the range, they fold each item's constant into its address.
+    // The known range lets the compiler fold each item's constant offset into its address.
     return id % 1024;
 }
 
-// Starts to bring the line at `address` into the card's cache, where there is an instruction for it.
+// Starts to bring the line at `address` into the GPU's cache, where there is an instruction for it.
 DEVICE void prefetch_line(const void* address) {
 #ifdef __CUDA_ARCH__
     asm volatile("prefetch.global.L2 [%0];" : : "l"(address));

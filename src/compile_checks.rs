@@ -1,4 +1,4 @@
-//! The vendors' real compilers build every kernel variant. They need no card, only their libraries:
+//! The vendors' real compilers build every kernel variant. They need no GPU, only their libraries:
 //! set `ROCM_PATH` and `CUDA_PATH`, and run the ignored tests.
 
 use rayon::prelude::*;
@@ -136,7 +136,7 @@ fn the_check_catches_scratch_a_cut_ballot_and_too_much_shared_memory() {
 
 #[test]
 #[ignore = "needs the real hipRTC 6.3"]
-fn a_card_newer_than_the_compiler_is_an_error() {
+fn a_gpu_newer_than_the_compiler_is_an_error() {
     let error = Compiler::for_target(&amd("gfx950", 64)).err();
     assert!(
         matches!(&error, Some(Error::Unavailable(text)) if text.contains("does not know gfx950")),

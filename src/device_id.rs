@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The maker of a card, by the name of its driver.
+/// The maker of a GPU, by the name of its driver.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Vendor {
     /// AMD, through HIP.
@@ -23,12 +23,12 @@ impl Vendor {
     }
 }
 
-/// One card, written `hip:0` or `cuda:1`.
+/// One GPU, written `hip:0` or `cuda:1`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct DeviceId {
-    /// Whose driver runs the card.
+    /// Whose driver runs the GPU.
     pub vendor: Vendor,
-    /// The card's number in that driver.
+    /// The GPU's number in that driver.
     pub ordinal: u16,
 }
 

@@ -95,7 +95,7 @@ fn a_meter_counts_what_is_held_at_one_time() {
 }
 
 #[test]
-fn a_buffer_larger_than_the_card_is_refused() {
+fn a_buffer_larger_than_the_gpu_is_refused() {
     let stream = device().stream().unwrap();
     for len in [1 << 50, usize::MAX] {
         assert!(matches!(
@@ -106,7 +106,7 @@ fn a_buffer_larger_than_the_card_is_refused() {
 }
 
 #[test]
-fn a_card_that_is_not_there_is_named() {
+fn a_gpu_that_is_not_there_is_named() {
     let vendor = device()
         .info()
         .id

@@ -17,7 +17,7 @@ struct Call {
     u32 count;
     u32 segments;
     u32 segment_bits;
-    // Set by the call: which of each two buffers has the result, and the card's time.
+    // Set by the call: which of each two buffers has the result, and the GPU's time.
     u32 selector;
     float milliseconds;
 };

@@ -103,7 +103,7 @@ impl<K: Pod, V: Pod> Items<K, V> {
     }
 
     /// The median of the milliseconds that `run` reports, each time from the input and an idle
-    /// card, after one run to warm up.
+    /// GPU, after one run to warm up.
     pub fn median(&mut self, mut run: impl FnMut(&mut Self) -> Result<f64>) -> Result<f64> {
         let runs = (30_000_000 / self.len()).clamp(3, 21) | 1;
         let mut times = Vec::new();

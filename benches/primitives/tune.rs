@@ -109,7 +109,7 @@ struct Sweep<'a, K, V> {
 }
 
 impl<K: Pod, V: Pod> Sweep<'_, K, V> {
-    /// Times each shape that the card can run.
+    /// Times each shape that the GPU can run.
     fn fastest<S: Sort<K> + Sync>(
         &mut self,
         kernel: &str,
@@ -131,7 +131,7 @@ impl<K: Pod, V: Pod> Sweep<'_, K, V> {
         let mut times = Vec::new();
         for ((shape, sort), compiled) in shapes.iter().zip(&sorts).zip(compiled) {
             if let Err(Error::InvalidSort(_) | Error::Compile(_)) = compiled {
-                println!("{name:26}{shape:10} does not fit this card");
+                println!("{name:26}{shape:10} does not fit this GPU");
                 continue;
             }
             let milliseconds = self.items.time(sort)?;

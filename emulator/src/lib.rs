@@ -1,4 +1,4 @@
-//! An emulated AMD card: a library that answers HIP and hipRTC calls and runs the kernels on the CPU.
+//! An emulated AMD GPU: a library that answers HIP and hipRTC calls and runs the kernels on the CPU.
 //!
 //! `api` is the C interface. It keeps its books in the one `machine`, whose `streams` hold work back
 //! until somebody waits for it. `compiler` builds kernel source with the system's C++ compiler, and

@@ -1,4 +1,4 @@
-//! The state of all emulated cards, behind one lock that is also held while work runs.
+//! The state of all emulated GPUs, behind one lock that is also held while work runs.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ use crate::settings::SETTINGS;
 use crate::streams::{Handle, Streams};
 
 thread_local! {
-    pub static CURRENT_CARD: Cell<Option<usize>> = const { Cell::new(None) };
+    pub static CURRENT_GPU: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Machine {
     pub failure_is_sticky: bool,
     /// How many of the next waits for a stream fail.
     pub failing_waits: u64,
-    pub dead_cards: BTreeSet<usize>,
+    pub dead_gpus: BTreeSet<usize>,
 }
 
 pub fn machine() -> MutexGuard<'static, Machine> {
@@ -47,44 +47,44 @@ pub fn machine() -> MutexGuard<'static, Machine> {
 }
 
 impl Machine {
-    pub fn alive(&self, card: usize) -> Result<usize> {
-        if self.dead_cards.contains(&card) {
+    pub fn alive(&self, gpu: usize) -> Result<usize> {
+        if self.dead_gpus.contains(&gpu) {
             Err(Error::IllegalAddress)
         } else {
-            Ok(card)
+            Ok(gpu)
         }
     }
 
-    /// HIP would assume card 0, which hides a task that moved to another thread.
-    pub fn current_card(&self) -> Result<usize> {
+    /// HIP would assume GPU 0, which hides a task that moved to another thread.
+    pub fn current_gpu(&self) -> Result<usize> {
         let unset = || Error::InvalidContext.because("this thread has not called hipSetDevice");
-        self.alive(CURRENT_CARD.get().ok_or_else(unset)?)
+        self.alive(CURRENT_GPU.get().ok_or_else(unset)?)
     }
 
-    /// The current card, if `owner`, the card of some stream, event or kernel, is that card.
-    pub fn on_current_card(&self, what: &str, owner: usize) -> Result<usize> {
-        let card = self.current_card()?;
-        if owner != card {
+    /// The current GPU, if `owner`, the GPU of some stream, event or kernel, is that GPU.
+    pub fn on_current_gpu(&self, what: &str, owner: usize) -> Result<usize> {
+        let gpu = self.current_gpu()?;
+        if owner != gpu {
             return Err(Error::InvalidContext.because(format_args!(
-                "the {what} belongs to card {owner}, but this thread is on card {card}"
+                "the {what} belongs to GPU {owner}, but this thread is on GPU {gpu}"
             )));
         }
-        Ok(card)
+        Ok(gpu)
     }
 
-    pub fn card_for_work(&self, stream: Handle) -> Result<usize> {
-        self.on_current_card("stream", self.streams.card_of(stream)?)
+    pub fn gpu_for_work(&self, stream: Handle) -> Result<usize> {
+        self.on_current_gpu("stream", self.streams.gpu_of(stream)?)
     }
 
     /// Counts a call, and fails it with `error` if it is the chosen one.
-    pub fn count_call(&mut self, card: usize, error: Error) -> Result {
+    pub fn count_call(&mut self, gpu: usize, error: Error) -> Result {
         self.calls += 1;
         if self.calls != self.failing_call {
             return Ok(());
         }
         if self.failure_is_sticky {
-            self.dead_cards.insert(card);
-            self.streams.discard_work(card);
+            self.dead_gpus.insert(gpu);
+            self.streams.discard_work(gpu);
             return Err(Error::IllegalAddress);
         }
         Err(error)

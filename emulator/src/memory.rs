@@ -11,14 +11,14 @@ const ALIGNMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
-    Card(usize),
+    Gpu(usize),
     Pinned,
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Card(card) => write!(formatter, "card {card}"),
+            Self::Gpu(gpu) => write!(formatter, "GPU {gpu}"),
             Self::Pinned => write!(formatter, "pinned memory"),
         }
     }

@@ -34,14 +34,14 @@ fn hash(bytes: &[u8]) -> u64 {
 
 /// Stays loaded for the life of the process.
 pub struct Module {
-    card: usize,
+    gpu: usize,
     library: usize,
 }
 
 #[derive(Clone)]
 pub struct Kernel {
     pub name: String,
-    pub card: usize,
+    pub gpu: usize,
     pub descriptor: &'static Descriptor,
     pub context: usize,
 }
@@ -49,7 +49,7 @@ pub struct Kernel {
 impl Module {
     /// # Safety
     /// `image` points to a whole code object, or to eight bytes that do not begin one.
-    pub unsafe fn load(image: *const u8, card: usize) -> Result<Self> {
+    pub unsafe fn load(image: *const u8, gpu: usize) -> Result<Self> {
         let damaged = || Error::InvalidImage.because("the code object is damaged");
         // SAFETY: the caller's promise.
         let (body, expected_hash) = unsafe {
@@ -65,14 +65,14 @@ impl Module {
         if hash(body) != expected_hash {
             return Err(damaged());
         }
-        let arch = arch::without_features(&SETTINGS.cards[card].arch);
+        let arch = arch::without_features(&SETTINGS.gpus[gpu].arch);
         let library = body
             .strip_prefix(format!("{arch}\0").as_bytes())
             .ok_or_else(|| {
                 Error::NoBinaryForGpu.because(format_args!("the code object is not for {arch}"))
             })?;
         let library = open(library).map_err(|error| Error::InvalidImage.because(error))?;
-        Ok(Self { card, library })
+        Ok(Self { gpu, library })
     }
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
@@ -85,7 +85,7 @@ impl Module {
         let context = self.symbol("emulator_context")?.cast::<Context>() as usize;
         Ok(Kernel {
             name,
-            card: self.card,
+            gpu: self.gpu,
             // SAFETY: the compiler gave the constant this type, and the library is never unloaded.
             descriptor: unsafe { &*descriptor },
             context,

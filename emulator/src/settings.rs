@@ -8,7 +8,7 @@ use crate::error::fatal;
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_environment);
 
 pub struct Settings {
-    pub cards: Vec<Model>,
+    pub gpus: Vec<Model>,
     pub device_bytes: usize,
     pub pinned_bytes: usize,
     pub link_bytes_per_second: Option<f64>,
@@ -30,13 +30,13 @@ impl Settings {
             64 => "gfx942:sramecc+:xnack-",
             other => fatal(format_args!("EMULATOR_WAVE is 32 or 64, not {other}")),
         };
-        let card = |index| Model {
-            arch: value_for_card("EMULATOR_ARCH", index).unwrap_or_else(|| arch.to_owned()),
-            integrated: value_for_card("EMULATOR_INTEGRATED", index).unwrap_or(0) != 0,
+        let gpu = |index| Model {
+            arch: value_for_gpu("EMULATOR_ARCH", index).unwrap_or_else(|| arch.to_owned()),
+            integrated: value_for_gpu("EMULATOR_INTEGRATED", index).unwrap_or(0) != 0,
         };
         Self {
-            cards: (0..value("EMULATOR_DEVICES").unwrap_or(1))
-                .map(card)
+            gpus: (0..value("EMULATOR_DEVICES").unwrap_or(1))
+                .map(gpu)
                 .collect(),
             device_bytes: value("EMULATOR_MEMORY").unwrap_or(4 << 30),
             pinned_bytes: value("EMULATOR_PINNED").unwrap_or(usize::MAX),
@@ -54,10 +54,10 @@ fn value<T: FromStr>(name: &str) -> Option<T> {
     Some(parse(name, &text))
 }
 
-/// From a list with commas, whose last entry also holds for the remaining cards.
-fn value_for_card<T: FromStr>(name: &str, card: usize) -> Option<T> {
+/// From a list with commas, whose last entry also holds for the remaining GPUs.
+fn value_for_gpu<T: FromStr>(name: &str, gpu: usize) -> Option<T> {
     let list: String = value(name)?;
-    Some(parse(name, list.split(',').take(card + 1).last()?))
+    Some(parse(name, list.split(',').take(gpu + 1).last()?))
 }
 
 fn parse<T: FromStr>(name: &str, text: &str) -> T {

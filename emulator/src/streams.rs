@@ -41,13 +41,13 @@ pub struct Mark {
 }
 
 pub struct Event {
-    pub card: usize,
+    pub gpu: usize,
     pub timed: bool,
     pub mark: Option<Arc<Mark>>,
 }
 
 struct Stream {
-    card: usize,
+    gpu: usize,
     queue: VecDeque<Work>,
     last_used: usize,
 }
@@ -66,12 +66,12 @@ impl Streams {
         self.clock
     }
 
-    pub fn create_stream(&mut self, card: usize) -> Handle {
+    pub fn create_stream(&mut self, gpu: usize) -> Handle {
         let handle = self.tick();
         self.streams.insert(
             handle,
             Stream {
-                card,
+                gpu,
                 queue: VecDeque::new(),
                 last_used: handle,
             },
@@ -79,12 +79,12 @@ impl Streams {
         handle
     }
 
-    pub fn create_event(&mut self, card: usize, timed: bool) -> Handle {
+    pub fn create_event(&mut self, gpu: usize, timed: bool) -> Handle {
         let handle = self.tick();
         self.events.insert(
             handle,
             Event {
-                card,
+                gpu,
                 timed,
                 mark: None,
             },
@@ -113,9 +113,9 @@ impl Streams {
         self.streams.values().map(|stream| stream.queue.len()).sum()
     }
 
-    pub fn card_of(&self, stream: Handle) -> Result<usize> {
-        let card = self.streams.get(&stream).map(|stream| stream.card);
-        card.ok_or_else(|| {
+    pub fn gpu_of(&self, stream: Handle) -> Result<usize> {
+        let gpu = self.streams.get(&stream).map(|stream| stream.gpu);
+        gpu.ok_or_else(|| {
             Error::InvalidHandle.because("the stream is null, destroyed or no stream")
         })
     }
@@ -154,11 +154,8 @@ impl Streams {
     }
 
     /// The stream used last goes first, the order most likely to show a missing wait.
-    pub fn finish_cards(&mut self, wanted: impl Fn(usize) -> bool, memory: &Memory) {
-        let streams = self
-            .streams
-            .iter()
-            .filter(|(_, stream)| wanted(stream.card));
+    pub fn finish_gpus(&mut self, wanted: impl Fn(usize) -> bool, memory: &Memory) {
+        let streams = self.streams.iter().filter(|(_, stream)| wanted(stream.gpu));
         let mut order: Vec<_> = streams
             .map(|(&handle, stream)| (stream.last_used, handle))
             .collect();
@@ -168,12 +165,8 @@ impl Streams {
         }
     }
 
-    pub fn discard_work(&mut self, card: usize) {
-        for stream in self
-            .streams
-            .values_mut()
-            .filter(|stream| stream.card == card)
-        {
+    pub fn discard_work(&mut self, gpu: usize) {
+        for stream in self.streams.values_mut().filter(|stream| stream.gpu == gpu) {
             stream.queue.clear();
         }
     }

@@ -1,6 +1,6 @@
 // Stable sort of one bucket of integer keys in shared memory.
 //
-// A key's top varying bits and its place make a 32-bit tag. One counting pass deals the tags into as
+// A key's top varying bits and its place make a 32-bit tag. One counting pass scatters the tags into as
 // many bins as there is room for keys, and a few merges between neighbouring threads then order the
 // bins, whatever the keys' width. Keys that crowd together get radix passes over the bits that vary.
 #pragma once
@@ -48,7 +48,7 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
         const u32 top = highest_bit(varying), width = top - lowest_bit(varying) + 1;
         const u32 passes = lesser(divide_up(width, RADIX_BITS), count_bits(varying));
         if (passes > 1) {
-            deal_into_bins(count, varying, top);
+            scatter_into_bins(count, varying, top);
             if (longest_bin <= passes * BIN_PER_PASS) {
                 const Tags tags = merge_bins(count);
                 if (width <= 32 - PLACE_BITS || break_ties(tags, count, varying, passes * TIES_PER_PASS)) return;
@@ -63,7 +63,7 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
     static constexpr u32 MISORDERED_TIE = 1, LONG_TIE = 2;
 
     // Leaves the tags in `words`, in the order of their bins.
-    METHOD void deal_into_bins(u32 count, Key varying, u32 top) {
+    METHOD void scatter_into_bins(u32 count, Key varying, u32 top) {
         words_of[threadIdx.x] = {};
         // One round of merges orders a bin of this length, and there is always one.
         if (threadIdx.x == 0) longest_bin = ITEMS + 1, ties = 0;
@@ -107,11 +107,11 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
     METHOD Tags merge_bins(u32 count) {
         const u32 thread = threadIdx.x, held = Tags::held_by(thread, count);
         const bool has_next = (thread + 1) * ITEMS < count;
-        const Words<ITEMS> dealt = words_of[thread];
+        const Words<ITEMS> binned = words_of[thread];
         Tags own = {};
         if (held) {
 #pragma unroll
-            for (u32 i = 0; i < ITEMS; ++i) own.keys[i] = i < held ? dealt.words[i] : ~0u;
+            for (u32 i = 0; i < ITEMS; ++i) own.keys[i] = i < held ? binned.words[i] : ~0u;
             own.sort(ITEMS, Ascending{});
         }
         for (u32 ordered = 1, longest = longest_bin; ordered < longest; ordered += ITEMS) {
@@ -152,9 +152,9 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
 
     static METHOD bool tie(u32 tag, u32 other) { return (tag ^ other) <= PLACE_MASK; }
 
-    // Reorders by their whole keys the items whose tags tie. Fails if that needs doing, and about `most`
-    // or more tie in a row. Equal keys need nothing, however many there are.
-    METHOD bool break_ties(const Tags& own, u32 count, Key varying, u32 most) {
+    // Reorders by their whole keys the items whose tags tie. Returns false if some are out of order
+    // and about `max_ties` or more tie in a row. Equal keys need nothing, however many there are.
+    METHOD bool break_ties(const Tags& own, u32 count, Key varying, u32 max_ties) {
         const u32 first = threadIdx.x * ITEMS, held = Tags::held_by(threadIdx.x, count);
         Words<ITEMS> sorted;
 #pragma unroll
@@ -168,7 +168,7 @@ template <class Key, u32 THREADS, u32 ITEMS> struct BlockBucketSort {
         for (u32 i = 0; i + 1 < ITEMS; ++i) links |= u32(tie(own.keys[i], own.keys[i + 1])) << i;
         if (held < ITEMS) links &= ((1u << held) - 1) >> 1;
         if (links) {
-            u32 found = first + most < count && tie(own.keys[0], words[first + most]) ? LONG_TIE : 0;
+            u32 found = first + max_ties < count && tie(own.keys[0], words[first + max_ties]) ? LONG_TIE : 0;
             for (u32 left = links; left; left &= left - 1) {
                 const u32 index = first + lowest_bit(left);
                 if (key_at(index + 1, varying) < key_at(index, varying)) found |= MISORDERED_TIE;

@@ -6,7 +6,7 @@ constexpr u32 RADIX_BITS = 8;
 constexpr u32 RADIX = 1 << RADIX_BITS;
 
 // How `count` items lie in a block's registers, with `rounds` items a thread: each warp holds one
-// contiguous stretch, striped over its lanes. In the warp where the items end, the places after them must
+// contiguous range, striped over its lanes. In the warp where the items end, the places after them must
 // have the greatest digit. The warps after that one are idle.
 struct WarpStripes {
     u32 rounds;
@@ -14,9 +14,9 @@ struct WarpStripes {
     bool is_idle;
 
     METHOD WarpStripes(u32 count, u32 items_per_thread) : rounds(items_per_thread) {
-        const u32 thread = fresh_thread_id(), stretch = thread / WAVE * rounds * WAVE;
-        first = stretch + thread % WAVE;
-        is_idle = stretch >= count;
+        const u32 thread = fresh_thread_id(), warp_begin = thread / WAVE * rounds * WAVE;
+        first = warp_begin + thread % WAVE;
+        is_idle = warp_begin >= count;
     }
 
     // The place in the tile of this thread's item `i`.

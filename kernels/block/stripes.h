@@ -2,7 +2,7 @@
 #pragma once
 #include "platform.h"
 
-// The first `count` places of a tile, dealt out to a block's threads in turn.
+// The first `count` places of a tile, striped over a block's threads.
 template <u32 THREADS, u32 ITEMS> struct Stripes {
     u32 count;
 

@@ -3,7 +3,7 @@
 #include "device/encoding.h"
 #include "device/span.h"
 
-// In a permutation, the mark of a place that no segment covers.
+// In a permutation, the mark of an index that no segment covers.
 constexpr u32 GAP = ~0u;
 
 template <class Word>
@@ -25,7 +25,7 @@ move_items(const void* from, void* to, const u32* permutation, u64 count, u64 it
 }
 
 // A record's field, and where its encoded bits lie in a word of the key.
-struct Piece {
+struct KeyField {
     Encoding encoding;
     u64 offset;
     u32 bytes;
@@ -34,7 +34,7 @@ struct Piece {
 };
 
 struct KeyWord {
-    Piece pieces[MOST_PIECES];
+    KeyField fields[MAX_KEY_FIELDS];
     u64 count;
 };
 
@@ -47,12 +47,12 @@ pack_key_word(const u8* records, u64 record_bytes, const u32* permutation, u64 c
         if (source == GAP) return;
         u64 word = 0;
 #pragma unroll
-        for (u32 i = 0; i < MOST_PIECES; ++i) {
+        for (u32 i = 0; i < MAX_KEY_FIELDS; ++i) {
             if (i >= layout.count) break;
-            const Piece piece = layout.pieces[i];
-            const u64 bits = load_number(records + source * record_bytes + piece.offset, piece.bytes);
-            const u64 field = piece.encoding.encode(bits, 8 * piece.bytes - 1);
-            word |= piece.shift < 0 ? field >> -piece.shift : field << piece.shift;
+            const KeyField field = layout.fields[i];
+            const u64 bits = load_number(records + source * record_bytes + field.offset, field.bytes);
+            const u64 encoded = field.encoding.encode(bits, 8 * field.bytes - 1);
+            word |= field.shift < 0 ? encoded >> -field.shift : encoded << field.shift;
         }
         words[place] = word;
     });

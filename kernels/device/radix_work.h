@@ -5,7 +5,7 @@
 // sorts them in shared memory. A device-wide sort starts from one bucket, a segmented sort from many.
 #pragma once
 #include "block/radix_rank.h"
-#include "device/columns.h"
+#include "device/buffers.h"
 #include "device/encoding.h"
 #include "device/span.h"
 
@@ -15,25 +15,25 @@ using Key = KEY;
 
 constexpr u32 LEAF_CAPACITY = LEAF_THREADS * LEAF_ITEMS;
 
-// A stretch that one block finishes.
+// A range that one block finishes.
 struct alignas(8) Leaf {
     u32 begin;
     u16 count;
-    u8 side;
-    // It only has to reach the output.
+    u8 buffer;
+    // If set, it is only copied to the output.
     u8 is_sorted;
 };
 
-// A stretch that is split by one digit. It is cut into tiles, and runs of tiles are chunks.
+// A range that is split by one digit. It is cut into tiles, and runs of tiles are chunks.
 struct alignas(8) Bucket {
     // The bits in which its keys may differ. The top ones are the digit.
     u64 candidates;
-    // The bits in which the count found them to differ. The scan clears this to call the scatter off.
+    // The bits in which the count found them to differ. The scan clears this to cancel the scatter.
     u64 varying;
     Span span;
     u32 first_tile;
     u32 first_chunk;
-    Side side;
+    BufferId buffer;
     u32 padding;
 };
 
@@ -43,7 +43,7 @@ struct LevelSize {
     u32 chunks;
     // 1 if any bucket is to be scattered.
     u32 has_scatter;
-    // By the scatter, beyond each block's first.
+    // The tiles that the scatter's blocks have taken, beyond the first of each.
     u32 tiles_taken;
 };
 
@@ -53,15 +53,15 @@ struct Level {
     u32* bucket_of_chunk;
 };
 
-struct RadixJob {
-    Columns<Stored> columns;
+struct RadixParams {
+    SortBuffers<Stored> buffers;
     Encoding encoding;
     // The bits of the encoded key that are sorted by.
     u64 key_bits;
     Level level;
     Level next_level;
     // The bits that vary in each of SURVEY_BLOCKS shares of the buffer. Null after the first level, and
-    // for a buffer so long that it has a level to spare for a wrong first digit.
+    // for a buffer so long that an extra level is queued instead.
     u64* survey;
     u32* leaf_count;
     Leaf* leaves;
@@ -69,7 +69,7 @@ struct RadixJob {
     // A row for each tile. The first row of a bucket says where each digit starts in the buffer, the
     // first row of a later chunk how many came before the chunk, any other how many since its start.
     u32 (*offsets)[RADIX];
-    // The items in a full tile: less than a block can hold, if that would leave part of the card idle.
+    // The items in a full tile: less than a block can hold, if that would leave part of the GPU idle.
     u32 tile_items;
     u32 tiles_per_chunk;
     // The levels that follow this one.
@@ -83,12 +83,12 @@ struct RadixJob {
         return {span.begin + index * tile_items, lesser(tile_items, span.count - index * tile_items)};
     }
 
-    METHOD void add_bucket(Span span, Side side, u64 candidates) const {
+    METHOD void add_bucket(Span span, BufferId buffer, u64 candidates) const {
         const u32 tiles = tiles_in(span), chunks = divide_up(tiles, tiles_per_chunk);
         const u32 index = atomicAdd(&next_level.size->buckets, 1u);
         const u32 first_tile = atomicAdd(&next_level.size->tiles, tiles);
         const u32 first_chunk = atomicAdd(&next_level.size->chunks, chunks);
-        next_level.buckets[index] = {candidates, 0, span, first_tile, first_chunk, side, 0};
+        next_level.buckets[index] = {candidates, 0, span, first_tile, first_chunk, buffer, 0};
         for (u32 chunk = 0; chunk < chunks; ++chunk) next_level.bucket_of_chunk[first_chunk + chunk] = index;
     }
 };

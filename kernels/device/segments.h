@@ -1,15 +1,15 @@
 // Reading a list of segments, and sorting the short ones with a warp.
 #pragma once
-#include "device/columns.h"
+#include "device/buffers.h"
 #include "device/span.h"
 #include "warp/sort.h"
 
-// Sorts segments of up to LONGEST items with a warp, stably. Lives in shared memory, one for each warp.
-template <class Key, u32 LONGEST> struct ShortSegmentSort {
+// Sorts segments of up to MAX_SEGMENT items with a warp, stably. Lives in shared memory, one for each warp.
+template <class Key, u32 MAX_SEGMENT> struct ShortSegmentSort {
     static constexpr u32 WINDOW = 256;
     // Up to this length, comparing every item with every other beats a network.
-    static constexpr u32 LONGEST_COUNTED = 48;
-    static_assert(LONGEST <= WINDOW && LONGEST % (2 * WAVE) == 0, "a segment passes through the window");
+    static constexpr u32 MAX_COUNTED_LEN = 48;
+    static_assert(MAX_SEGMENT <= WINDOW && MAX_SEGMENT % (2 * WAVE) == 0, "a segment passes through the window");
 
     Key keys[WINDOW];
     Value values[WINDOW];
@@ -21,12 +21,15 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
 
     // Sorts each lane's segment. `order` has `load` and `store`, which convert a key, and
     // `before(a, b, a_is_earlier)`.
-    template <class Stored, class Order> METHOD void sort(const Columns<Stored>& columns, Span own, Order order) {
-        sort_by_counting(columns, own.count <= LONGEST_COUNTED ? own : Span{}, order);
-        for (LaneMask left = ballot(own.count > LONGEST_COUNTED); left; left &= left - 1) {
+    template <class Stored, class Order> METHOD void sort(const SortBuffers<Stored>& buffers, Span own, Order order) {
+        sort_by_counting(buffers, own.count <= MAX_COUNTED_LEN ? own : Span{}, order);
+        for (LaneMask left = ballot(own.count > MAX_COUNTED_LEN); left; left &= left - 1) {
             const Span span = shuffle(own, lowest_bit(left));
-            if (LONGEST > 128 && span.count <= LONGEST / 2) sort_by_network<LONGEST / 2 / WAVE>(columns, span, order);
-            else sort_by_network<LONGEST / WAVE>(columns, span, order);
+            if (MAX_SEGMENT > 128 && span.count <= MAX_SEGMENT / 2) {
+                sort_by_network<MAX_SEGMENT / 2 / WAVE>(buffers, span, order);
+            } else {
+                sort_by_network<MAX_SEGMENT / WAVE>(buffers, span, order);
+            }
         }
     }
 
@@ -44,14 +47,14 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
     };
 
     template <u32 ITEMS, class Stored, class Order>
-    METHOD void sort_by_network(const Columns<Stored>& columns, Span span, Order order) {
+    METHOD void sort_by_network(const SortBuffers<Stored>& buffers, Span span, Order order) {
         using Sorter = WarpSort<Placed, NoValue, WAVE, ITEMS>;
         const u32 first = lane_id() * ITEMS;
         Stored loaded[ITEMS] = {};
-        columns.read_keys(columns.start, span.begin).template read<1>(first, span.count, loaded);
+        buffers.read_keys(buffers.start, span.begin).template read<1>(first, span.count, loaded);
         Value own_values[ITEMS] = {};
         if constexpr (HAS_VALUES<Value>) {
-            columns.read_values(columns.start, span.begin).template read<WAVE>(lane_id(), span.count, own_values);
+            buffers.read_values(buffers.start, span.begin).template read<WAVE>(lane_id(), span.count, own_values);
             store_tile<STRIPED, WAVE>(values, lane_id(), span.count, own_values);
         }
         typename Sorter::Items items = {};
@@ -69,9 +72,9 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
             keys[first + i] = items.keys[i].key(), origins[first + i] = u8(items.keys[i].place);
         warp_sync();
         for (u32 rank = lane_id(); rank < span.count; rank += WAVE) {
-            columns.keys.to(columns.output)[span.begin + rank] = order.store(keys[rank]);
+            buffers.keys.to(buffers.output)[span.begin + rank] = order.store(keys[rank]);
             if constexpr (HAS_VALUES<Value>)
-                columns.values.to(columns.output)[span.begin + rank] = values[origins[rank]];
+                buffers.values.to(buffers.output)[span.begin + rank] = values[origins[rank]];
         }
         warp_sync();
     }
@@ -79,7 +82,7 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
     // Counts for every item the ones that go before it. The items of many segments are spread over the
     // lanes together, so all lanes stay busy whatever the lengths.
     template <class Stored, class Order>
-    METHOD void sort_by_counting(const Columns<Stored>& columns, Span own, Order order) {
+    METHOD void sort_by_counting(const SortBuffers<Stored>& buffers, Span own, Order order) {
         spans[lane_id()] = own;
         const u32 end = warp_inclusive_scan(own.count), start = end - own.count;
         const u32 total = shuffle(end, WAVE - 1);
@@ -91,15 +94,15 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
                 for (u32 i = start - done; i < end - done; ++i) origins[i] = u8(lane_id());
             }
             warp_sync();
-            load(columns, count, order);
+            load(buffers, count, order);
             warp_sync();
-            for (u32 i = lane_id(); i < count; i += WAVE) store_in_order(columns, i, order);
+            for (u32 i = lane_id(); i < count; i += WAVE) store_in_order(buffers, i, order);
             warp_sync();
             done += count;
         }
     }
 
-    template <class Stored, class Order> METHOD void load(const Columns<Stored>& columns, u32 count, Order order) {
+    template <class Stored, class Order> METHOD void load(const SortBuffers<Stored>& buffers, u32 count, Order order) {
         // All loads are under way before the first is waited for.
         Stored own_keys[WINDOW / WAVE] = {};
         Value own_values[WINDOW / WAVE] = {};
@@ -108,8 +111,8 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
             const u32 i = round * WAVE + lane_id();
             if (i >= count) continue;
             const u32 place = spans[origins[i]].begin + i - starts[origins[i]];
-            own_keys[round] = columns.read_keys(columns.start, 0)[place];
-            if constexpr (HAS_VALUES<Value>) own_values[round] = columns.read_values(columns.start, 0)[place];
+            own_keys[round] = buffers.read_keys(buffers.start, 0)[place];
+            if constexpr (HAS_VALUES<Value>) own_values[round] = buffers.read_values(buffers.start, 0)[place];
         }
 #pragma unroll
         for (u32 round = 0; round < WINDOW / WAVE; ++round) {
@@ -121,7 +124,7 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
     }
 
     template <class Stored, class Order>
-    METHOD void store_in_order(const Columns<Stored>& columns, u32 i, Order order) {
+    METHOD void store_in_order(const SortBuffers<Stored>& buffers, u32 i, Order order) {
         const Span span = spans[origins[i]];
         const u32 start = starts[origins[i]];
         const Key key = keys[i];
@@ -129,24 +132,24 @@ template <class Key, u32 LONGEST> struct ShortSegmentSort {
         for (u32 other = start; other < start + span.count; ++other) rank += order.before(keys[other], key, other < i);
         // An inconsistent comparator can put an item before itself.
         const u32 place = span.begin + lesser(rank, span.count - 1);
-        columns.keys.to(columns.output)[place] = order.store(key);
-        if constexpr (HAS_VALUES<Value>) columns.values.to(columns.output)[place] = values[i];
+        buffers.keys.to(buffers.output)[place] = order.store(key);
+        if constexpr (HAS_VALUES<Value>) buffers.values.to(buffers.output)[place] = values[i];
     }
 };
 
-// Deals the segments out to the grid's warps, `per_warp` at a time. Those of up to LONGEST items
+// Distributes the segments over the grid's warps, `per_warp` at a time. Those of up to MAX_SEGMENT items
 // are sorted at once. Every lane then calls `on_long`, with a longer segment or with an empty one.
-template <class Key, u32 LONGEST, class Stored, class Order, class OnLong>
-DEVICE void sort_short_segments(ShortSegmentSort<Key, LONGEST>& sorter, const Columns<Stored>& columns,
+template <class Key, u32 MAX_SEGMENT, class Stored, class Order, class OnLong>
+DEVICE void sort_short_segments(ShortSegmentSort<Key, MAX_SEGMENT>& sorter, const SortBuffers<Stored>& buffers,
                                 const Segments& segments, u32 per_warp, Order order, OnLong on_long) {
     const u32 warps = blockDim.x / WAVE;
     const u64 step = u64(gridDim.x) * warps * per_warp;
     for (u64 first = u64(blockIdx.x * warps + warp_id()) * per_warp; first < segments.count; first += step) {
         const u64 index = first + lane_id();
         Span span = lane_id() < per_warp && index < segments.count ? segments[index] : Span{};
-        if (span.count == 1 && columns.start == columns.output) span.count = 0;
-        const bool is_short = span.count <= LONGEST;
-        sorter.sort(columns, is_short ? span : Span{}, order);
+        if (span.count == 1 && buffers.start == buffers.output) span.count = 0;
+        const bool is_short = span.count <= MAX_SEGMENT;
+        sorter.sort(buffers, is_short ? span : Span{}, order);
         on_long(is_short ? Span{} : span);
     }
 }

@@ -1,4 +1,4 @@
-// Stretches of a buffer.
+// Ranges of a buffer.
 #pragma once
 #include "platform.h"
 

@@ -13,7 +13,7 @@ use super::pool::{Block, Pool};
 use super::{Assertions, Device, KernelType, Stream};
 use crate::{Error, Result};
 
-/// An array in a card's memory.
+/// An array in a GPU's memory.
 ///
 /// It remembers the streams that use it. A stream that reads it waits for the last write, one that
 /// writes waits for all earlier use, and dropping it while work is queued is safe.
@@ -36,7 +36,7 @@ impl<T: Pod> DeviceBuffer<T> {
         self.len == 0
     }
 
-    /// The card that holds it.
+    /// The GPU that holds it.
     pub fn device(&self) -> Device {
         self.device
     }

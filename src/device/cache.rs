@@ -49,8 +49,8 @@ impl CacheEntry {
     }
 }
 
-/// An empty entry that stands for the sorts' kernels. Theirs are named after the card and the
-/// compiler, which only a running driver can tell.
+/// An empty entry that says that this build's kernels are cached. The real entries are named after
+/// the GPU and the compiler, so finding them would mean starting the driver.
 fn marker() -> Option<CacheEntry> {
     let mut source = blake3::Hasher::new();
     for (_, text) in crate::kernels::FILES {
@@ -59,8 +59,8 @@ fn marker() -> Option<CacheEntry> {
     CacheEntry::new(source.finalize())
 }
 
-/// Whether a card had been opened with these kernels, and so should open without a compile, when
-/// this process first asked.
+/// Whether an earlier process cached this build's kernels, so that a GPU should open without a
+/// compile. The answer is read once.
 pub(crate) fn kernels_are_cached() -> bool {
     static FOUND: LazyLock<bool> =
         LazyLock::new(|| marker().and_then(|marker| marker.read()).is_some());

@@ -51,7 +51,7 @@ impl Compiler {
     /// The compiler for `target`, loaded once in a process.
     pub fn for_target(target: &Target) -> Result<&'static Self> {
         static COMPILERS: [OnceLock<Result<Compiler>>; 2] = [const { OnceLock::new() }; 2];
-        let _running = exit::hold_off()?;
+        let _running = exit::delay()?;
         let (load, product): (fn() -> Result<Self>, _) = match target.vendor {
             Vendor::Hip => (Self::load_hiprtc, "ROCm"),
             Vendor::Cuda => (Self::load_nvrtc, "NVRTC"),
@@ -63,7 +63,7 @@ impl Compiler {
         // hipRTC kills the process when it is given a target that it does not know.
         if !compiler.architectures.contains(&target.arch) {
             return Err(Error::Unavailable(format!(
-                "the installed compiler does not know {}: install a release of {product} that supports this card",
+                "the installed compiler does not know {}: install a release of {product} that supports this GPU",
                 target.arch
             )));
         }
@@ -130,7 +130,7 @@ impl Compiler {
         })
     }
 
-    /// A name for the binary that `compile` would return, unless the compiler cannot be told apart.
+    /// The cache key of the binary that `compile` would return, if the compiler's file can be identified.
     pub(super) fn fingerprint(&self, program: &Program, target: &Target) -> Option<blake3::Hash> {
         let compiler = library::identity(self.rtc.CompileProgram as *const ())?;
         let inputs = (
@@ -159,7 +159,7 @@ impl Compiler {
                 .chain(extra_options.iter().copied()),
         )?;
 
-        let _running = exit::hold_off()?;
+        let _running = exit::delay()?;
         let mut unit = null_mut();
         // SAFETY: every list has the length given and outlives the unit, which is destroyed last.
         let (status, log, binary) = unsafe {

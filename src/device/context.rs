@@ -14,7 +14,7 @@ pub(super) struct Context {
 impl Context {
     /// Calls the driver with this GPU selected: the selection belongs to the thread.
     pub fn call<T>(self, call: impl FnOnce(&dyn Driver) -> Result<T>) -> Result<T> {
-        let _running = exit::hold_off()?;
+        let _running = exit::delay()?;
         self.driver.select(self.id.ordinal)?;
         call(self.driver)
     }

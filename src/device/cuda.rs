@@ -11,7 +11,7 @@ use super::{DeviceId, DeviceInfo, Target, Vendor, library};
 use crate::{Error, Result};
 
 pub(super) struct Cuda {
-    /// Each card's primary context, which other CUDA code in the process shares.
+    /// Each GPU's primary context, which other CUDA code in the process shares.
     contexts: Vec<OnceLock<Handle>>,
 }
 
@@ -34,7 +34,7 @@ fn check(call: &'static str, status: CUresult) -> Result<()> {
             Err(Error::DeviceMemory(format!("{call} was refused")))
         }
         CUresult::CUDA_ERROR_NO_DEVICE => Err(Error::Unavailable(
-            "CUDA sees no card: check nvidia-smi and CUDA_VISIBLE_DEVICES".into(),
+            "CUDA sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES".into(),
         )),
         _ => {
             let mut text = null();
@@ -92,11 +92,11 @@ impl Driver for Cuda {
     }
 
     fn describe(&self, ordinal: u16) -> Result<DeviceInfo> {
-        let card = call!(cuDeviceGet(ordinal.into()) => 0)?;
+        let gpu = call!(cuDeviceGet(ordinal.into()) => 0)?;
         let read =
-            |attribute| call!(cuDeviceGetAttribute(attribute, card) => 0).map(|value| value as u32);
+            |attribute| call!(cuDeviceGetAttribute(attribute, gpu) => 0).map(|value| value as u32);
         let mut name = [0u8; 256];
-        call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, card))?;
+        call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, gpu))?;
         let major = read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(DeviceInfo {
@@ -113,7 +113,7 @@ impl Driver for Cuda {
                     Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                 )?,
             },
-            memory: call!(cuDeviceTotalMem_v2(card) => 0)?,
+            memory: call!(cuDeviceTotalMem_v2(gpu) => 0)?,
             multiprocessors: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             integrated: read(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
             unusable: None,
@@ -125,8 +125,8 @@ impl Driver for Cuda {
         let context = match known.get() {
             Some(context) => context,
             None => {
-                let card = call!(cuDeviceGet(ordinal.into()) => 0)?;
-                let context = call!(cuDevicePrimaryCtxRetain(card) => null_mut())?;
+                let gpu = call!(cuDeviceGet(ordinal.into()) => 0)?;
+                let context = call!(cuDevicePrimaryCtxRetain(gpu) => null_mut())?;
                 known.get_or_init(|| Handle::new(context))
             }
         };

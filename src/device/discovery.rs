@@ -1,4 +1,4 @@
-//! Which cards the machine has, and which of them a selector means.
+//! Which GPUs the machine has, and which of them a selector means.
 
 use std::sync::OnceLock;
 
@@ -9,17 +9,17 @@ use super::hip::Hip;
 use super::{DeviceId, DeviceInfo, DeviceSelector, Vendor, exit};
 use crate::{Error, Result};
 
-/// Lists every card, or says why there is none. It starts the drivers, which takes a moment.
+/// Lists every GPU, or says why there is none. It starts the drivers, which takes a moment.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
-    let listed = Vendor::ALL.map(cards_of);
-    let cards: Vec<_> = listed.iter().flatten().flatten().cloned().collect();
-    if cards.is_empty() {
-        return Err(no_card(listed.into_iter().filter_map(Result::err)));
+    let listed = Vendor::ALL.map(gpus_of);
+    let gpus: Vec<_> = listed.iter().flatten().flatten().cloned().collect();
+    if gpus.is_empty() {
+        return Err(no_gpu(listed.into_iter().filter_map(Result::err)));
     }
-    Ok(cards)
+    Ok(gpus)
 }
 
-/// The cards that `selector` means: at least one, and all usable.
+/// The GPUs that `selector` means: at least one, and all usable.
 pub(super) fn select(selector: &DeviceSelector) -> Result<Vec<DeviceInfo>> {
     match selector {
         DeviceSelector::Auto => select_discrete(),
@@ -31,56 +31,56 @@ pub(super) fn select(selector: &DeviceSelector) -> Result<Vec<DeviceInfo>> {
 }
 
 fn select_named(id: &DeviceId) -> Result<DeviceInfo> {
-    let cards = cards_of(id.vendor)
+    let gpus = gpus_of(id.vendor)
         .map_err(|cause| Error::Unavailable(format!("there is no device {id}: {cause}")))?;
-    let card = cards.get(usize::from(id.ordinal)).ok_or_else(|| {
+    let gpu = gpus.get(usize::from(id.ordinal)).ok_or_else(|| {
         Error::Unavailable(format!(
-            "there is no device {id}: the driver sees {} card(s)",
-            cards.len()
+            "there is no device {id}: the driver sees {} GPU(s)",
+            gpus.len()
         ))
     })?;
-    card.unusable.clone().map_or_else(|| Ok(card.clone()), Err)
+    gpu.unusable.clone().map_or_else(|| Ok(gpu.clone()), Err)
 }
 
 fn select_discrete() -> Result<Vec<DeviceInfo>> {
     let mut reasons = Vec::new();
     for vendor in Vendor::ALL {
-        let mut cards = cards_of(vendor).unwrap_or_else(|reason| {
+        let mut gpus = gpus_of(vendor).unwrap_or_else(|reason| {
             reasons.push(reason);
             Vec::new()
         });
-        cards.retain(|card| {
-            let integrated = card.integrated.then(|| {
+        gpus.retain(|gpu| {
+            let integrated = gpu.integrated.then(|| {
                 Error::Unavailable(format!(
                     "{} is integrated: name it as the device to use it",
-                    card.id
+                    gpu.id
                 ))
             });
-            card.unusable
+            gpu.unusable
                 .clone()
                 .or(integrated)
                 .map(|reason| reasons.push(reason))
                 .is_none()
         });
-        if !cards.is_empty() {
-            return Ok(cards);
+        if !gpus.is_empty() {
+            return Ok(gpus);
         }
     }
-    Err(no_card(reasons))
+    Err(no_gpu(reasons))
 }
 
-fn cards_of(vendor: Vendor) -> Result<Vec<DeviceInfo>> {
+fn gpus_of(vendor: Vendor) -> Result<Vec<DeviceInfo>> {
     let driver = start_driver(vendor)?;
-    let _running = exit::hold_off()?;
+    let _running = exit::delay()?;
     let describe = |ordinal| {
-        let mut card = driver.describe(ordinal)?;
-        card.unusable = Compiler::for_target(&card.target).err();
-        Ok(card)
+        let mut gpu = driver.describe(ordinal)?;
+        gpu.unusable = Compiler::for_target(&gpu.target).err();
+        Ok(gpu)
     };
     (0..driver.device_count()?).map(describe).collect()
 }
 
-fn no_card(reasons: impl IntoIterator<Item = Error>) -> Error {
+fn no_gpu(reasons: impl IntoIterator<Item = Error>) -> Error {
     let reasons: Vec<_> = reasons
         .into_iter()
         .map(|reason| reason.to_string())
@@ -91,7 +91,7 @@ fn no_card(reasons: impl IntoIterator<Item = Error>) -> Error {
 /// Starts the vendor's driver, once in a process.
 pub(super) fn start_driver(vendor: Vendor) -> Result<&'static dyn Driver> {
     static DRIVERS: [OnceLock<Result<Box<dyn Driver>>>; 2] = [const { OnceLock::new() }; 2];
-    let _running = exit::hold_off()?;
+    let _running = exit::delay()?;
     let started = DRIVERS[vendor as usize].get_or_init(|| {
         let driver: Box<dyn Driver> = match vendor {
             Vendor::Hip => Box::new(Hip::start()?),

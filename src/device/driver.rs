@@ -35,9 +35,9 @@ pub(super) struct Launch<'a> {
     pub arguments: &'a mut [*mut c_void],
 }
 
-/// One method a driver call. Calls after `select` act on the card that the thread selected.
+/// One method for each driver call. Calls after `select` act on the GPU that the thread selected.
 ///
-/// The `unsafe` methods need live handles of that card, and addresses that stay valid until the
+/// The `unsafe` methods need live handles of that GPU, and addresses that stay valid until the
 /// stream has done the work.
 pub(super) trait Driver: Send + Sync {
     fn device_count(&self) -> Result<u16>;

@@ -35,7 +35,7 @@ impl Event {
         self.raw.synchronize()
     }
 
-    /// Waits for both events, and gives the card's time from `start` to this one.
+    /// Waits for both events, and gives the GPU's time from `start` to this one.
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let milliseconds = self.raw.milliseconds_since(&start.raw)?;
         Ok(Duration::from_secs_f64(

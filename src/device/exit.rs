@@ -1,7 +1,7 @@
 //! Keeps background threads out of the vendors' libraries while the process exits.
 //!
 //! `exit` runs those libraries' destructors on one thread while the others go on, so a call in
-//! flight would crash. Every call holds a gate open, and `exit` first waits to close it.
+//! flight would crash. Every call holds a read lock, and `exit` first takes the write lock for good.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +16,7 @@ static CLOSED: AtomicBool = AtomicBool::new(false);
 static OWNER: OnceLock<u32> = OnceLock::new();
 
 /// Delays `exit` until the guard drops.
-pub(super) fn hold_off() -> Result<RwLockReadGuard<'static, ()>> {
+pub(super) fn delay() -> Result<RwLockReadGuard<'static, ()>> {
     OWNER.get_or_init(std::process::id);
     check_process()?;
     GATE.try_read()
@@ -45,10 +45,10 @@ pub(super) fn close_before_library_teardown() {
     unsafe { libc::atexit(close) };
 }
 
-/// Lets the main thread exit safely while a card warms up on another. It starts nothing.
+/// Lets the main thread exit safely while a GPU warms up on another. It starts nothing.
 ///
 /// A library that is still starting adds exit handlers that run before ours. Only the exiting
-/// thread's thread-local destructors are certain to run earlier, so this plants one.
+/// thread's thread-local destructors are certain to run earlier, so this registers one.
 pub fn guard_exit() {
     struct CloseOnDrop;
     impl Drop for CloseOnDrop {

@@ -1,4 +1,4 @@
-//! An open card.
+//! An open GPU.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use super::pool::Pool;
 use super::{DeviceInfo, DeviceSelector, Module, Program, discovery};
 use crate::Result;
 
-/// An open card. It stays open, and is shared by all its users, until the process ends.
+/// An open GPU. It stays open, and is shared by all its users, until the process ends.
 #[derive(Clone, Copy)]
 pub struct Device(&'static State);
 
@@ -24,26 +24,24 @@ struct State {
 }
 
 impl Device {
-    /// Opens the first card that `selector` means. The error says what to install if there is none.
+    /// Opens the first GPU that `selector` means. The error says what to install if there is none.
     pub fn open(selector: &DeviceSelector) -> Result<Self> {
-        Self::open_card(discovery::select(selector)?.swap_remove(0))
+        Self::open_gpu(discovery::select(selector)?.swap_remove(0))
     }
 
-    /// Opens every card that `selector` means.
+    /// Opens every GPU that `selector` means.
     pub fn open_all(selector: &DeviceSelector) -> Result<Vec<Self>> {
         Self::open_each(selector)?.collect()
     }
 
-    /// As `open_all`, where one card's failure leaves the others to be used.
+    /// As `open_all`, with a result for each GPU, so that one failure does not lose the others.
     pub(crate) fn open_each(
         selector: &DeviceSelector,
     ) -> Result<impl Iterator<Item = Result<Self>> + use<>> {
-        Ok(discovery::select(selector)?
-            .into_iter()
-            .map(Self::open_card))
+        Ok(discovery::select(selector)?.into_iter().map(Self::open_gpu))
     }
 
-    fn open_card(info: DeviceInfo) -> Result<Self> {
+    fn open_gpu(info: DeviceInfo) -> Result<Self> {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock();
         let device = match open.iter().find(|device| device.info().id == info.id) {
@@ -68,7 +66,7 @@ impl Device {
         Ok(device)
     }
 
-    /// What the card is.
+    /// What the GPU is.
     pub fn info(self) -> &'static DeviceInfo {
         &self.0.info
     }

@@ -16,7 +16,7 @@ pub struct Target {
     pub shared_memory: u32,
 }
 
-/// A card, as its driver describes it.
+/// A GPU, as its driver describes it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct DeviceInfo {

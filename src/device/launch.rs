@@ -98,7 +98,7 @@ impl Stream {
             shared_bytes,
             arguments: &mut arguments,
         };
-        // SAFETY: the handles are live and of this card. The caller vouches for the arguments.
+        // SAFETY: the handles are live and of this GPU. The caller vouches for the arguments.
         self.context().call(|driver| unsafe {
             let mut allowed = kernel.allowed_shared_bytes.lock();
             if shared_bytes > *allowed {

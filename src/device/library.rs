@@ -47,7 +47,7 @@ pub(super) unsafe fn function<F: Copy>(
     })
 }
 
-/// Loads `lib{name}.so` for good, under the first of `versions` that is there, or unversioned.
+/// Loads `lib{name}.so` and never unloads it, under the first of `versions` that is there, or unversioned.
 pub(super) fn open(
     vendor: Vendor,
     name: &str,
@@ -81,7 +81,7 @@ static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Also looks in `folder`, such as a package manager's, for a library that the system lacks.
 ///
-/// It must come before the first use of a card.
+/// It must come before the first use of a GPU.
 pub fn add_library_folder(folder: PathBuf) {
     ADDED_FOLDERS.lock().push(folder);
 }

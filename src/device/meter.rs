@@ -1,4 +1,4 @@
-//! Counts the device memory of one job.
+//! Counts the device memory of one sort.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,7 +12,7 @@ pub struct MemoryMeter {
 }
 
 impl MemoryMeter {
-    /// With a `footprint`, recycled memory goes back to the driver before a new buffer of this job
+    /// With a `footprint`, recycled memory goes back to the driver before a new buffer of this sort
     /// would take the process past that many bytes.
     pub fn new(footprint: Option<usize>) -> Self {
         Self {

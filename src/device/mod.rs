@@ -1,4 +1,4 @@
-//! AMD and NVIDIA cards behind one interface: buffers, streams, events and kernels that are
+//! AMD and NVIDIA GPUs behind one interface: buffers, streams, events and kernels that are
 //! compiled at run time. Every driver call lives here, and no code above knows the vendor.
 //!
 //! ```no_run

@@ -13,7 +13,7 @@ use super::driver::Handle;
 use super::{Program, Target};
 use crate::{Error, Result};
 
-/// A program that is loaded on a card.
+/// A program that is loaded on a GPU.
 #[derive(Clone)]
 pub struct Module {
     context: Context,

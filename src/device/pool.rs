@@ -1,4 +1,4 @@
-//! Recycles device memory in stream order. Freeing through the driver would stall the whole card.
+//! Recycles device memory in stream order. Freeing through the driver would stall the whole GPU.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 /// Memory that nobody reuses for this long goes back to the driver, for other programs.
 const IDLE_TIME: Duration = Duration::from_secs(2);
-/// How far the cache may push our footprint past the most that buffers have held.
+/// Live and cached bytes together may exceed the peak of live bytes by this much.
 const SLACK_BYTES: usize = 256 << 20;
 
 /// One allocation from the driver.
@@ -105,7 +105,7 @@ impl Pool {
         self.release_while(|state, _| {
             let live = state.live_bytes + bytes;
             let usual = live.max(state.peak_live_bytes) + SLACK_BYTES;
-            live + state.cached_bytes > footprint.map_or(usual, |most| most.min(usual))
+            live + state.cached_bytes > footprint.map_or(usual, |limit| limit.min(usual))
         });
         let allocate = || self.context.call(|driver| driver.allocate(bytes));
         let address = match allocate() {
@@ -150,7 +150,7 @@ impl Pool {
         self.release_while(|_, _| true);
     }
 
-    /// Frees the oldest cached blocks for as long as `condition` holds of the oldest.
+    /// Frees cached blocks, oldest first, while `condition` holds. It is given when the block was cached.
     fn release_while(&self, condition: impl Fn(&State, Instant) -> bool) {
         loop {
             let mut state = self.state.lock();

@@ -1,4 +1,4 @@
-//! The names by which users choose cards.
+//! The names by which users choose GPUs.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,13 +6,13 @@ use std::str::FromStr;
 use super::DeviceId;
 use crate::Error;
 
-/// Which cards to use: `auto`, or a list such as `hip:0,hip:1`.
+/// Which GPUs to use: `auto`, or a list such as `hip:0,hip:1`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum DeviceSelector {
-    /// The discrete cards that the installed compiler knows, AMD before NVIDIA.
+    /// The discrete GPUs that the installed compiler knows, AMD before NVIDIA.
     #[default]
     Auto,
-    /// These cards.
+    /// These GPUs.
     Listed(Vec<DeviceId>),
 }
 

@@ -1,4 +1,4 @@
-//! A ring of pinned host buffers. Only pinned memory crosses the link at full speed.
+//! A ring of pinned host buffers. A PCIe transfer reaches full speed only from pinned memory.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::driver::Transfer;
 use super::{Device, DeviceBuffer, Event, Stream};
 use crate::{Error, Result};
 
-/// The size of a slot. Smaller copies do not fill the link, and larger ones leave a core's cache.
+/// The size of a slot. Smaller transfers do not saturate PCIe, and larger ones overflow a core's cache.
 pub const SLOT_BYTES: usize = 2 << 20;
 
 /// Up to a fixed number of pinned slots, made when first needed and lent to one thread at a time.
@@ -31,7 +31,7 @@ struct State {
 struct Pinned {
     device: Device,
     memory: NonNull<u8>,
-    /// Follows the last copy to or from the memory.
+    /// Recorded after the last copy to or from the memory.
     copied: Event,
     activity: Activity,
 }
@@ -39,7 +39,7 @@ struct Pinned {
 enum Activity {
     Idle,
     Copying,
-    /// A call failed, so a copy may be queued on this stream that `copied` does not follow.
+    /// A call failed, so a copy may be queued on this stream that `copied` does not cover.
     Untracked(Stream),
 }
 

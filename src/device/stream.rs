@@ -8,7 +8,7 @@ use super::queue::Queue;
 use super::{Device, MemoryMeter};
 use crate::Result;
 
-/// A queue of work that a card does in order. Clones are the same queue.
+/// A queue of work that a GPU does in order. Clones are the same queue.
 #[derive(Clone)]
 pub struct Stream {
     device: Device,
@@ -28,7 +28,7 @@ impl Device {
 }
 
 impl Stream {
-    /// The card that does the work.
+    /// The GPU that does the work.
     pub fn device(&self) -> Device {
         self.device
     }
@@ -47,7 +47,7 @@ impl Stream {
         self.queue.synchronize()
     }
 
-    /// As `synchronize`, after a failure. It outlasts one passing fault, so an error means a dead card.
+    /// As `synchronize`, after a failure. It tries twice, so an error means that the GPU is lost.
     pub(crate) fn drain(&self) -> Result<()> {
         self.synchronize().or_else(|_| self.synchronize())
     }

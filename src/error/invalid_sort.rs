@@ -51,7 +51,7 @@ pub enum InvalidSort {
     /// The decomposer's field of this index does not lie inside the record.
     #[error("field {0} of the decomposer lies outside the record")]
     FieldOutside(usize),
-    /// A warp or block shape that the card cannot run. The text says what is allowed.
+    /// A warp or block shape that the GPU cannot run. The text says what is allowed.
     #[error("{0}")]
     Shape(String),
 }

@@ -16,13 +16,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// There is no card to use. The text says what to install or change.
+    /// There is no GPU to use. The text says what to install or change.
     #[error("{0}")]
     Unavailable(String),
-    /// The GPU does not take this job.
+    /// The GPU does not support this sort.
     #[error("{0}")]
     Unsupported(String),
-    /// The caller asked for something that has no meaning.
+    /// The caller passed an invalid argument.
     #[error("{0}")]
     InvalidArgument(String),
     /// A sort of device buffers refused its arguments.
@@ -47,10 +47,10 @@ pub enum Error {
         /// The driver's description of the fault.
         message: String,
     },
-    /// The card has no room.
+    /// Device memory ran out.
     #[error("out of device memory: {0}")]
     DeviceMemory(String),
-    /// The host has no room.
+    /// Host memory ran out.
     #[error("out of host memory: {0}")]
     HostMemory(String),
     /// A spill file could not be written or read.
@@ -59,7 +59,7 @@ pub enum Error {
     /// Arrow could not build an array.
     #[error(transparent)]
     Arrow(Arc<ArrowError>),
-    /// A fault in this crate.
+    /// A bug in this crate.
     #[error("internal error in the GPU sort: {0}")]
     Internal(String),
 }

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::job::value_type;
 use super::number::Kind;
+use super::request::value_type;
 use super::{Direction, Number};
 use crate::device::{KernelArg, KernelType, Program};
 

@@ -5,7 +5,7 @@ use crate::device::{Blocks, Stream};
 /// The block size of the kernels that have no shape to tune.
 pub(super) const THREADS: u32 = 256;
 
-/// A grid for up to `work` blocks' worth of work, with at most `per_multiprocessor` blocks for each.
+/// A grid of `work` blocks, capped at `per_multiprocessor` for each multiprocessor.
 pub(super) fn blocks(stream: &Stream, work: usize, per_multiprocessor: u32) -> usize {
     work.min((stream.device().info().multiprocessors * per_multiprocessor) as usize)
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::comparator::KeyOrder;
-use super::job::{Column, ColumnsArgument, Job};
+use super::request::{ClaimedBuffers, SortBuffers, SortRequest};
 use super::segments::{SHORT_THREADS, SegmentsArgument};
 use super::sort::Algorithm;
 use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
@@ -12,11 +12,11 @@ use crate::Result;
 use crate::device::{Blocks, DevicePtr, Program, Stream, Target, kernel_struct, kernels};
 
 /// The longest segment that a warp sorts. A longer network would inline the comparator too often.
-const LONGEST_SHORT: u32 = 128;
-/// Wider keys stay where they are while their places are sorted.
-const WIDEST_MOVED_KEY: usize = 16;
+const MAX_SHORT_SEGMENT: u32 = 128;
+/// Wider keys stay where they are while their indices are sorted.
+const MAX_MOVED_KEY_BYTES: usize = 16;
 
-/// Up to this many tiles for each multiprocessor, a merging block finds its own inputs.
+/// Up to this many tiles for each multiprocessor, a merging block searches for its own splits, which saves a launch.
 const OWN_SEARCH_TILES: u32 = 32;
 
 /// A stable merge sort by a [`Comparator`], which [`Sort`] runs.
@@ -26,11 +26,11 @@ const OWN_SEARCH_TILES: u32 = 32;
 /// # use datafusion_gpu_sort::primitives::{Comparator, Direction, MergeSort, Sort};
 /// # let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
 /// let mut keys = stream.upload(&[1i64, 3, 1])?;
-/// let mut places = stream.zeroed(3)?;
+/// let mut indices = stream.zeroed(3)?;
 /// MergeSort::by(&Comparator::natural())
 ///     .direction(Direction::Descending)
-///     .sort_with_indices(&stream, &mut keys, &mut places)?;
-/// assert_eq!(stream.download(&places)?, [1, 0, 2]);
+///     .sort_with_indices(&stream, &mut keys, &mut indices)?;
+/// assert_eq!(stream.download(&indices)?, [1, 0, 2]);
 /// # Ok::<(), datafusion_gpu_sort::Error>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -43,8 +43,8 @@ pub struct MergeSort<'a, K> {
 }
 
 kernel_struct! {
-    struct MergeJob as "merge_sort::Job" {
-        columns: ColumnsArgument,
+    struct MergeParams as "merge_sort::MergeParams" {
+        buffers: SortBuffers,
         unmoved_keys: DevicePtr<u8>,
         splits: DevicePtr<u32>,
     }
@@ -70,21 +70,21 @@ kernel_struct! {
 kernels! {
     struct MergeKernels in "merge_sort" {
         fn merge_start_segments(
-            work: MergeJob,
+            params: MergeParams,
             segments: SegmentsArgument,
             per_warp: u32,
             single: TileList,
             several: TileList,
             order: KeyOrder<'_>,
         );
-        fn merge_sort_tiles(work: MergeJob, list: TileList, order: KeyOrder<'_>);
-        fn merge_find_splits(work: MergeJob, list: TileList, pass: u32, order: KeyOrder<'_>);
-        fn merge_runs(work: MergeJob, list: TileList, pass: u32, order: KeyOrder<'_>);
+        fn merge_sort_tiles(params: MergeParams, list: TileList, order: KeyOrder<'_>);
+        fn merge_find_splits(params: MergeParams, list: TileList, pass: u32, order: KeyOrder<'_>);
+        fn merge_runs(params: MergeParams, list: TileList, pass: u32, order: KeyOrder<'_>);
     }
 }
 
 impl<'a, K: Pod> MergeSort<'a, K> {
-    const SORTS_PLACES: bool = size_of::<K>() > WIDEST_MOVED_KEY;
+    const SORTS_INDICES: bool = size_of::<K>() > MAX_MOVED_KEY_BYTES;
 
     /// An ascending sort of a whole buffer.
     pub fn by(comparator: &'a Comparator<K>) -> Self {
@@ -128,70 +128,73 @@ impl<'a, K: Pod> MergeSort<'a, K> {
             .tuning
             .unwrap_or_else(|| Tuning::built_in(target, key_bytes, value_bytes))
             .merge;
-        let order_of_ties_shows = value_bytes > 0 || !self.comparator.ties_are_identical();
+        let needs_stability = value_bytes > 0 || !self.comparator.ties_are_identical();
         let program = self
             .comparator
             .program("device/merge_sort.h", self.direction, value_bytes)
-            .define("SORTS_PLACES", u8::from(Self::SORTS_PLACES))
+            .define("SORTS_INDICES", u8::from(Self::SORTS_INDICES))
             .define(
                 "TILE_ALGORITHM",
-                if order_of_ties_shows {
+                if needs_stability {
                     "STABLE_MERGE"
                 } else {
                     "MERGE"
                 },
             )
             .define("SHORT_THREADS", SHORT_THREADS)
-            .define("LONGEST_SHORT", LONGEST_SHORT);
+            .define("MAX_SHORT_SEGMENT", MAX_SHORT_SEGMENT);
         (MergeKernels::checked(shape.define("MERGE", program)), shape)
     }
 
-    fn queue(&self, job: &mut Job, unmoved_keys: DevicePtr<u8>) -> Result<()> {
-        let stream = job.stream;
-        let (program, shape) =
-            self.program(job.target(), job.keys.item_bytes, job.values.item_bytes);
-        check_shared_memory(shared_bytes(shape, job), DECLARED_SHARED_BYTES)?;
+    fn queue(&self, request: &mut SortRequest, unmoved_keys: DevicePtr<u8>) -> Result<()> {
+        let stream = request.stream;
+        let (program, shape) = self.program(
+            request.target(),
+            request.keys.item_bytes,
+            request.values.item_bytes,
+        );
+        check_shared_memory(shared_bytes(shape, request), DECLARED_SHARED_BYTES)?;
         let kernels = MergeKernels::load(stream.device(), program)?;
-        let passes = job
+        let passes = request
             .longest()
             .div_ceil(shape.tile())
             .next_power_of_two()
             .ilog2();
         if passes > 0 {
-            job.ensure_spares()?;
+            request.ensure_spares()?;
         }
-        let (len, tile) = (job.len as usize, shape.tile() as usize);
-        // A segment of several tiles has more full tiles than partial ones.
-        let most_tiles = if job.segments.is_some() {
+        let (len, tile) = (request.len as usize, shape.tile() as usize);
+        // A segment of several tiles has at most one partial tile, so at most half are partial.
+        let max_tiles = if request.segments.is_some() {
             2 * (len / tile)
         } else {
             len.div_ceil(tile)
         };
-        let is_long = most_tiles > launch::blocks(stream, usize::MAX, OWN_SEARCH_TILES);
-        let mut splits = is_long.then(|| stream.uninit(most_tiles)).transpose()?;
+        let is_long = max_tiles > launch::blocks(stream, usize::MAX, OWN_SEARCH_TILES);
+        let mut splits = is_long.then(|| stream.uninit(max_tiles)).transpose()?;
         let claimed = splits.as_mut().map(|splits| splits.write_on(stream));
-        let work = MergeJob {
-            columns: job.columns_argument(),
+        let params = MergeParams {
+            buffers: request.buffers_argument(),
             unmoved_keys,
             splits: claimed.transpose()?.unwrap_or_default(),
         };
-        let sort_listed = |list, most, passes| {
-            self.sort_listed(stream, &kernels, shape, work, (list, most), passes)
+        let sort_listed = |list, max_tiles, passes| {
+            self.sort_listed(stream, &kernels, shape, params, (list, max_tiles), passes)
         };
-        let Some(segments) = job.segments else {
+        let Some(segments) = request.segments else {
             return sort_listed(
                 TileList {
                     count: len as u64,
                     ..Zeroable::zeroed()
                 },
-                most_tiles,
+                max_tiles,
                 passes,
             );
         };
 
-        let most_single = segments.len().min(len / LONGEST_SHORT as usize);
+        let max_single = segments.len().min(len / MAX_SHORT_SEGMENT as usize);
         let mut lengths = stream.zeroed(2)?;
-        let mut lists = stream.uninit(most_single + most_tiles)?;
+        let mut lists = stream.uninit(max_single + max_tiles)?;
         let (length, tiles) = (lengths.write_on(stream)?, lists.write_on(stream)?);
         let single = TileList {
             length,
@@ -200,19 +203,19 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         };
         let several = TileList {
             length: length.offset(1),
-            tiles: tiles.offset(most_single),
+            tiles: tiles.offset(max_single),
             count: 0,
         };
-        let (blocks, per_warp) = segments.deal(stream);
+        let (blocks, per_warp) = segments.warp_distribution(stream);
         let (segments, order) = (segments.argument(stream)?, self.comparator.arguments());
-        // SAFETY: the segments fit the columns, and the lists have room for their tiles.
+        // SAFETY: the segments fit the buffers, and the lists have room for their tiles.
         unsafe {
             kernels.merge_start_segments(
-                stream, blocks, work, segments, per_warp, single, several, order,
+                stream, blocks, params, segments, per_warp, single, several, order,
             )?;
         }
-        sort_listed(single, most_single, 0)?;
-        sort_listed(several, most_tiles, passes)
+        sort_listed(single, max_single, 0)?;
+        sort_listed(several, max_tiles, passes)
     }
 
     fn sort_listed(
@@ -220,26 +223,26 @@ impl<'a, K: Pod> MergeSort<'a, K> {
         stream: &Stream,
         kernels: &MergeKernels,
         shape: Shape,
-        work: MergeJob,
-        (list, most_tiles): (TileList, usize),
+        params: MergeParams,
+        (list, max_tiles): (TileList, usize),
         passes: u32,
     ) -> Result<()> {
         let order = self.comparator.arguments();
-        let tile_grid = launch::blocks(stream, most_tiles, 16 * shape.blocks);
-        let split_grid = if work.splits.address() == 0 {
+        let tile_grid = launch::blocks(stream, max_tiles, 16 * shape.blocks);
+        let split_grid = if params.splits.address() == 0 {
             0
         } else {
-            most_tiles.div_ceil(SHORT_THREADS as usize)
+            max_tiles.div_ceil(SHORT_THREADS as usize)
         };
         let for_tiles = Blocks::new(tile_grid, shape.threads);
         let for_splits = Blocks::new(split_grid, SHORT_THREADS);
-        // SAFETY: the tiles lie inside the columns and each has a split. The comparator's maker
-        // vouches for it.
+        // SAFETY: the tiles lie inside the buffers and each has a split. `Comparator::from_source`
+        // covers `less`.
         unsafe {
-            kernels.merge_sort_tiles(stream, for_tiles, work, list, order)?;
+            kernels.merge_sort_tiles(stream, for_tiles, params, list, order)?;
             for pass in 0..passes {
-                kernels.merge_find_splits(stream, for_splits, work, list, pass, order)?;
-                kernels.merge_runs(stream, for_tiles, work, list, pass, order)?;
+                kernels.merge_find_splits(stream, for_splits, params, list, pass, order)?;
+                kernels.merge_runs(stream, for_tiles, params, list, pass, order)?;
             }
         }
         Ok(())
@@ -247,17 +250,17 @@ impl<'a, K: Pod> MergeSort<'a, K> {
 }
 
 /// The most shared memory that a tile kernel declares.
-fn shared_bytes(shape: Shape, job: &Job) -> usize {
-    let (key_bytes, tile) = (job.keys.item_bytes, shape.tile() as usize);
+fn shared_bytes(shape: Shape, request: &SortRequest) -> usize {
+    let (key_bytes, tile) = (request.keys.item_bytes, shape.tile() as usize);
     // A merge keeps a `u16` beside each key, and two splits, with room for padding.
     let merging = shape.block_sort_bytes(key_bytes, 0) + 2 * tile + 32;
-    merging.max(shape.block_sort_bytes(key_bytes, job.values.item_bytes))
+    merging.max(shape.block_sort_bytes(key_bytes, request.values.item_bytes))
 }
 
 impl<K: Pod> Sort<K> for MergeSort<'_, K> {}
 
 impl<K: Pod> Algorithm<K> for MergeSort<'_, K> {
-    fn scope(&self) -> Option<&Segments> {
+    fn segments_to_sort(&self) -> Option<&Segments> {
         self.segments
     }
 
@@ -265,14 +268,16 @@ impl<K: Pod> Algorithm<K> for MergeSort<'_, K> {
         self.tuning.map_or(Ok(()), |tuning| tuning.check(stream))
     }
 
-    fn run(&self, job: &mut Job) -> Result<()> {
-        if !Self::SORTS_PLACES {
-            return permutation::with_any_values(job, |job| self.queue(job, DevicePtr::NULL));
+    fn run(&self, request: &mut SortRequest) -> Result<()> {
+        if !Self::SORTS_INDICES {
+            return permutation::with_any_values(request, |request| {
+                self.queue(request, DevicePtr::NULL)
+            });
         }
-        permutation::with_unmoved_keys(job, |job, places| {
+        permutation::with_unmoved_keys(request, |request, indices| {
             self.queue(
-                &mut job.with_columns(places, Column::default()),
-                job.keys.addresses.input,
+                &mut request.with_buffers(indices, ClaimedBuffers::default()),
+                request.keys.addresses.input,
             )
         })
     }

@@ -29,7 +29,6 @@
 mod buffers;
 mod checks;
 mod comparator;
-mod job;
 mod launch;
 mod merge;
 mod number;
@@ -38,6 +37,7 @@ mod radix;
 mod radix_kernels;
 mod radix_levels;
 mod record;
+mod request;
 mod scan;
 mod segments;
 mod sort;
@@ -59,7 +59,7 @@ pub use tuning::{Shape, Tuning};
 
 pub use crate::error::{InvalidSort, MAX_ITEMS};
 
-/// The programs with no caller's source in them, and one of each kind that has some.
+/// Every built-in program, and a sample of those that are built around a comparator.
 #[cfg(test)]
 pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
     let mut programs = vec![checks::variant(), permutation::variant()];

@@ -2,18 +2,18 @@
 
 use std::mem;
 
-use super::job::{Column, Job, value_type};
 use super::launch::{self, THREADS};
 use super::number::Encoding;
+use super::request::{ClaimedBuffers, SortRequest, value_type};
 use crate::Result;
 use crate::device::{DeviceBuffer, DevicePtr, Program, kernel_struct, kernels};
 
 /// The most fields that 64 consecutive bits of a key can touch.
-const MOST_PIECES: usize = 9;
+const MAX_KEY_FIELDS: usize = 9;
 
 kernel_struct! {
     /// A record's field, and where its encoded bits lie in a word of the key.
-    pub(super) struct Piece as "Piece" {
+    pub(super) struct KeyField as "KeyField" {
         pub encoding: Encoding,
         pub offset: u64,
         pub bytes: u32,
@@ -24,7 +24,7 @@ kernel_struct! {
 kernel_struct! {
     /// The fields that make up 64 bits of a record's key.
     pub(super) struct KeyWord as "KeyWord" {
-        pub pieces: [Piece; MOST_PIECES],
+        pub fields: [KeyField; MAX_KEY_FIELDS],
         pub count: u64,
     }
 }
@@ -53,7 +53,7 @@ kernels! {
 pub(super) fn program() -> Program {
     Program::file("device/permutation.h")
         .define("BLOCK_THREADS", THREADS)
-        .define("MOST_PIECES", MOST_PIECES)
+        .define("MAX_KEY_FIELDS", MAX_KEY_FIELDS)
 }
 
 #[cfg(test)]
@@ -61,75 +61,78 @@ pub(super) fn variant() -> Program {
     PermutationKernels::checked(program())
 }
 
-/// For each place, the place whose item belongs there. It holds all that applying it needs.
+/// For each output index, the input index of its item. The kernels are loaded up front, so that
+/// a failure to load them leaves the data as it was.
 pub(super) struct Permutation {
-    places: DeviceBuffer<u32>,
+    indices: DeviceBuffer<u32>,
     kernels: PermutationKernels,
 }
 
 impl Permutation {
-    /// Room for a permutation of the job's items, with every place marked as a gap.
-    pub fn new(job: &Job) -> Result<Self> {
-        let mut places = job.stream.uninit(job.len as usize)?;
-        if job.segments.is_some() {
-            job.stream.fill_bytes(&mut places, 0xff)?;
+    /// Allocates an index for each item. Items that no segment covers keep the kernels' `GAP` mark.
+    pub fn new(request: &SortRequest) -> Result<Self> {
+        let mut indices = request.stream.uninit(request.len as usize)?;
+        if request.segments.is_some() {
+            request.stream.fill_bytes(&mut indices, 0xff)?;
         }
-        let kernels = PermutationKernels::load(job.stream.device(), program())?;
-        Ok(Self { places, kernels })
+        let kernels = PermutationKernels::load(request.stream.device(), program())?;
+        Ok(Self { indices, kernels })
     }
 
-    pub fn column(&mut self, job: &Job) -> Result<Column> {
-        Column::in_place(job.stream, &mut self.places)
+    pub fn claim(&mut self, request: &SortRequest) -> Result<ClaimedBuffers> {
+        ClaimedBuffers::in_place(request.stream, &mut self.indices)
     }
 
-    /// Leaves each column's items at home, in this order.
-    pub fn apply(&self, job: &Job, columns: &mut [Column]) -> Result<()> {
-        Self::reserve(job, columns)?;
-        for column in columns.iter().filter(|column| !column.is_empty()) {
-            let (at, bytes) = (column.addresses, column.item_bytes);
+    /// Gathers the items of each of `targets` into its home buffer.
+    pub fn apply(&self, request: &SortRequest, targets: &mut [ClaimedBuffers]) -> Result<()> {
+        Self::reserve(request, targets)?;
+        for target in targets.iter().filter(|target| !target.is_empty()) {
+            let (at, bytes) = (target.addresses, target.item_bytes);
             if at.input.address() == 0 {
                 self.move_items(
-                    job,
-                    self.places.read_on(job.stream)?.cast(),
+                    request,
+                    self.indices.read_on(request.stream)?.cast(),
                     at.home,
                     bytes,
                     false,
                 )?;
-            } else if column.starts_at_home() {
-                self.move_items(job, at.input, at.spare, bytes, true)?;
-                self.move_items(job, at.spare, at.home, bytes, false)?;
+            } else if target.starts_at_home() {
+                self.move_items(request, at.input, at.spare, bytes, true)?;
+                self.move_items(request, at.spare, at.home, bytes, false)?;
             } else {
-                self.move_items(job, at.input, at.home, bytes, true)?;
+                self.move_items(request, at.input, at.home, bytes, true)?;
             }
         }
         Ok(())
     }
 
-    fn reserve(job: &Job, columns: &mut [Column]) -> Result<()> {
-        let mut in_place = columns.iter_mut().filter(|column| column.starts_at_home());
-        in_place.try_for_each(|column| column.ensure_spare(job.stream, job.len))
+    fn reserve(request: &SortRequest, targets: &mut [ClaimedBuffers]) -> Result<()> {
+        let mut in_place = targets.iter_mut().filter(|target| target.starts_at_home());
+        in_place.try_for_each(|target| target.ensure_spare(request.stream, request.len))
     }
 
     fn move_items(
         &self,
-        job: &Job,
+        request: &SortRequest,
         from: DevicePtr<u8>,
         to: DevicePtr<u8>,
         item_bytes: usize,
         permute: bool,
     ) -> Result<()> {
-        let blocks =
-            launch::blocks_for_items(job.stream, job.len as usize * item_bytes.div_ceil(8));
-        let places = self.places.read_on(job.stream)?;
-        // SAFETY: both ends hold `job.len` items, and a place is below that or marks a gap.
+        let blocks = launch::blocks_for_items(
+            request.stream,
+            request.len as usize * item_bytes.div_ceil(8),
+        );
+        let indices = self.indices.read_on(request.stream)?;
+        // SAFETY: both ends hold `request.len` items, and an index is below that or marks a gap.
         unsafe {
             self.kernels.move_items(
-                job.stream,
+                request.stream,
                 blocks,
                 from,
                 to,
-                places,
-                job.len.into(),
+                indices,
+                request.len.into(),
                 item_bytes as u64,
                 permute.into(),
             )
@@ -137,29 +140,30 @@ impl Permutation {
     }
 }
 
-/// Has `sort` move the values if the kernels can, and otherwise their places, which are then gathered.
+/// Runs `sort` with the values if the kernels can move them. Otherwise it runs with indices as the
+/// values, and the real ones are gathered afterwards.
 pub(super) fn with_any_values(
-    job: &mut Job,
-    sort: impl FnOnce(&mut Job) -> Result<()>,
+    request: &mut SortRequest,
+    sort: impl FnOnce(&mut SortRequest) -> Result<()>,
 ) -> Result<()> {
-    if value_type(job.values.item_bytes).is_some() {
-        return sort(job);
+    if value_type(request.values.item_bytes).is_some() {
+        return sort(request);
     }
-    let mut values = [mem::take(&mut job.values)];
-    let mut permutation = Permutation::new(job)?;
-    Permutation::reserve(job, &mut values)?;
-    let keys = mem::take(&mut job.keys).staying_home();
-    sort(&mut job.with_columns(keys, permutation.column(job)?.of_places()))?;
-    permutation.apply(job, &mut values)
+    let mut values = [mem::take(&mut request.values)];
+    let mut permutation = Permutation::new(request)?;
+    Permutation::reserve(request, &mut values)?;
+    let keys = mem::take(&mut request.keys).staying_home();
+    sort(&mut request.with_buffers(keys, permutation.claim(request)?.of_indices()))?;
+    permutation.apply(request, &mut values)
 }
 
-/// Has `find` order the places, with the keys unmoved, and then gathers keys and values.
+/// Runs `find`, which sorts indices and moves no keys, and then gathers keys and values.
 pub(super) fn with_unmoved_keys(
-    job: &mut Job,
-    find: impl FnOnce(&Job, Column) -> Result<()>,
+    request: &mut SortRequest,
+    find: impl FnOnce(&SortRequest, ClaimedBuffers) -> Result<()>,
 ) -> Result<()> {
-    let mut permutation = Permutation::new(job)?;
-    find(job, permutation.column(job)?.of_places())?;
-    let mut columns = [mem::take(&mut job.keys), mem::take(&mut job.values)];
-    permutation.apply(job, &mut columns)
+    let mut permutation = Permutation::new(request)?;
+    find(request, permutation.claim(request)?.of_indices())?;
+    let mut targets = [mem::take(&mut request.keys), mem::take(&mut request.values)];
+    permutation.apply(request, &mut targets)
 }

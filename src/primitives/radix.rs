@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::job::Job;
+use super::request::SortRequest;
 use super::sort::Algorithm;
 use super::{
     Decomposer, Direction, InvalidSort, Number, Segments, Sort, Tuning, permutation, radix_levels,
@@ -105,7 +105,7 @@ impl<'a, K: Pod> RadixSort<'a, K> {
 impl<K: Pod> Sort<K> for RadixSort<'_, K> {}
 
 impl<K: Pod> Algorithm<K> for RadixSort<'_, K> {
-    fn scope(&self) -> Option<&Segments> {
+    fn segments_to_sort(&self) -> Option<&Segments> {
         self.segments
     }
 
@@ -122,13 +122,13 @@ impl<K: Pod> Algorithm<K> for RadixSort<'_, K> {
         self.tuning.map_or(Ok(()), |tuning| tuning.check(stream))
     }
 
-    fn run(&self, job: &mut Job) -> Result<()> {
+    fn run(&self, request: &mut SortRequest) -> Result<()> {
         let bits = self.bits.clone();
         match self.key.as_number() {
-            Some(format) => permutation::with_any_values(job, |job| {
-                radix_levels::sort(job, format.encoding(self.direction), bits, self.tuning)
+            Some(format) => permutation::with_any_values(request, |request| {
+                radix_levels::sort(request, format.encoding(self.direction), bits, self.tuning)
             }),
-            None => self.key.sort(job, bits, self.direction, self.tuning),
+            None => self.key.sort(request, bits, self.direction, self.tuning),
         }
     }
 }

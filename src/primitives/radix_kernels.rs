@@ -1,25 +1,25 @@
 //! The radix sort's kernels and work lists. `kernels/device/radix_work.h` explains each field.
 
-use super::job::{ColumnsArgument, Side};
 use super::number::Encoding;
+use super::request::{BufferId, SortBuffers};
 use super::segments::SegmentsArgument;
 use crate::device::{Code, DevicePtr, kernel_struct, kernels};
 
 kernels! {
     pub(super) struct RadixKernels {
-        fn radix_start(work: RadixJob, counters: u32, count: u32);
-        fn radix_start_segments(work: RadixJob, segments: SegmentsArgument, per_warp: u32);
-        fn radix_count(work: RadixJob);
-        fn radix_scan(work: RadixJob);
-        fn radix_scatter(work: RadixJob);
-        fn radix_finish(work: RadixJob, count: u32);
-        fn radix_merge_runs(work: RadixJob, count: u32, run: u32);
+        fn radix_start(params: RadixParams, counters: u32, count: u32);
+        fn radix_start_segments(params: RadixParams, segments: SegmentsArgument, per_warp: u32);
+        fn radix_count(params: RadixParams);
+        fn radix_scan(params: RadixParams);
+        fn radix_scatter(params: RadixParams);
+        fn radix_finish(params: RadixParams, count: u32);
+        fn radix_merge_runs(params: RadixParams, count: u32, run: u32);
     }
 }
 
 kernel_struct! {
-    pub(super) struct RadixJob as "RadixJob" {
-        pub columns: ColumnsArgument,
+    pub(super) struct RadixParams as "RadixParams" {
+        pub buffers: SortBuffers,
         pub encoding: Encoding,
         pub key_bits: u64,
         pub level: Level,
@@ -62,7 +62,7 @@ kernel_struct! {
         span: Span,
         first_tile: u32,
         first_chunk: u32,
-        side: Code<Side>,
+        buffer: Code<BufferId>,
         padding: u32,
     }
 }
@@ -78,7 +78,7 @@ kernel_struct! {
     pub(super) struct Leaf as "Leaf" {
         begin: u32,
         count: u16,
-        side: u8,
+        buffer: u8,
         is_sorted: u8,
     }
 }

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use parking_lot::RwLock;
 
-use super::job::{Job, Side, value_type};
 use super::number::{Encoding, low_bits};
-use super::radix_kernels::{LevelSize, RadixJob, RadixKernels};
+use super::radix_kernels::{LevelSize, RadixKernels, RadixParams};
+use super::request::{BufferId, SortRequest, value_type};
 use super::segments::SHORT_THREADS;
 use super::tuning::check_shared_memory;
 use super::{Shape, Tuning, launch};
@@ -21,21 +21,22 @@ use crate::device::{Blocks, DeviceBuffer, DeviceId, DevicePtr, Program, Stream, 
 const RADIX_BITS: u32 = 8;
 const RADIX: u32 = 1 << RADIX_BITS;
 /// The longest segment that a warp sorts.
-const LONGEST_SHORT: u32 = 256;
-/// A first digit whose bits hardly vary wastes a level. From this length on, a spare level lets the
-/// sort count again. A shorter buffer is in the cache, so it is surveyed first, by this many blocks.
+const MAX_SHORT_SEGMENT: u32 = 256;
+/// A first digit whose bits hardly vary wastes a level. From this length on, one more level is queued,
+/// so that the sort can count again on a lower digit.
 const SPARE_LEVEL_FROM: u32 = 1 << 22;
+/// A shorter buffer fits the cache, so this many blocks first survey which of its bits vary.
 const SURVEY_BLOCKS: usize = 128;
 /// Up to this length a whole buffer is sorted as leaves, which are then merged.
-const LONGEST_MERGED: u32 = 1 << 17;
+const MAX_MERGED_LEN: u32 = 1 << 17;
 /// The runs that one launch merges into one.
 const MERGED_RUNS: u32 = 8;
 /// The count kernel's threads, and the blocks of it that a multiprocessor runs at once.
 const COUNT_THREADS: u32 = 512;
 const COUNT_BLOCKS: u32 = 3;
-/// The same number of blocks for the scan kernel.
+/// The blocks of the scan kernel that a multiprocessor runs at once.
 const SCAN_BLOCKS: u32 = 4;
-/// The grid of the last kernel is this many times what the card runs at once, so that it can even out the load.
+/// The grid of the last kernel is this many times what the GPU runs at once, so that it can even out the load.
 const OVERSUBSCRIPTION: u32 = 8;
 
 /// The kernels for one size of key and of value.
@@ -72,7 +73,7 @@ impl Variant {
             .define("SCAN_BLOCKS", SCAN_BLOCKS)
             .define("MERGED_RUNS", MERGED_RUNS)
             .define("SHORT_THREADS", SHORT_THREADS)
-            .define("LONGEST_SHORT", LONGEST_SHORT)
+            .define("MAX_SHORT_SEGMENT", MAX_SHORT_SEGMENT)
             .define("SCATTER_SHARED_BYTES", self.scatter_shared_bytes())
             .define("LEAF_SHARED_BYTES", self.leaf_shared_bytes());
         self.leaf
@@ -100,7 +101,7 @@ impl Variant {
     }
 
     fn load(&self, stream: &Stream) -> Result<Arc<RadixKernels>> {
-        // The device caches by program, but spelling one out takes as long as a launch.
+        // The device caches by program, but building a `Program` takes as long as a launch.
         type Entry = ((DeviceId, Variant), Arc<RadixKernels>);
         static LOADED: RwLock<Vec<Entry>> = RwLock::new(Vec::new());
         let wanted = (stream.device().info().id, *self);
@@ -124,7 +125,7 @@ pub(super) fn variants(target: &Target) -> impl Iterator<Item = Program> {
         .map(|(key, value)| RadixKernels::checked(Variant::new(target, key, value, None).program()))
 }
 
-/// The most work that any input can make.
+/// The sizes of the work lists for the worst input.
 struct Bounds {
     levels: u32,
     /// In one level, as are the next two.
@@ -134,20 +135,22 @@ struct Bounds {
     tile_items: u32,
     tiles_per_chunk: usize,
     leaves: usize,
-    /// No bound, but what most inputs stay under.
+    /// An estimate that most inputs stay under. It sizes the grid, not a list.
     usual_leaves: usize,
 }
 
 impl Bounds {
-    fn new(job: &Job, variant: &Variant, bits: usize) -> Self {
-        let (len, capacity) = (job.len as usize, variant.leaf.tile() as usize);
-        let levels = match job.longest() {
+    fn new(request: &SortRequest, variant: &Variant, bits: usize) -> Self {
+        let (len, capacity) = (request.len as usize, variant.leaf.tile() as usize);
+        let levels = match request.longest() {
             longest if longest as usize <= capacity => 0,
             longest => {
                 (bits as u32).div_ceil(RADIX_BITS).max(1) + u32::from(longest >= SPARE_LEVEL_FROM)
             }
         };
-        let share = job.len.div_ceil(job.stream.device().info().multiprocessors);
+        let share = request
+            .len
+            .div_ceil(request.stream.device().info().multiprocessors);
         let tile_items = share
             .max(variant.leaf.tile())
             .next_multiple_of(RADIX)
@@ -159,13 +162,13 @@ impl Bounds {
             0
         };
         let tiles_per_chunk = full_tiles
-            .div_ceil(launch::blocks(job.stream, usize::MAX, COUNT_BLOCKS))
+            .div_ceil(launch::blocks(request.stream, usize::MAX, COUNT_BLOCKS))
             .max(1);
-        // A group of digits is halved only while it overflows a leaf. So each halving, eight to a
-        // level, adds at most one part for every leaf's worth of items, and so does copying.
+        // `add_parts` halves a group of digits only while it overflows a leaf. So each of a level's eight
+        // halvings adds at most one leaf for every `capacity` items, and so does `add_sorted`.
         let from_buckets = (RADIX_BITS as usize + 2) * levels as usize * (buckets + 1);
-        let from_segments = job.segments.map_or(0, |segments| {
-            segments.len().min(len / LONGEST_SHORT as usize)
+        let from_segments = request.segments.map_or(0, |segments| {
+            segments.len().min(len / MAX_SHORT_SEGMENT as usize)
         });
         Self {
             levels,
@@ -184,27 +187,27 @@ impl Bounds {
         1 + size_of::<LevelSize>() / size_of::<u32>() * (self.levels as usize + 1)
     }
 
-    /// Points `work` at lists of these sizes, with the first level as the next.
+    /// Points `params` at lists of these sizes, with the first level as the next.
     fn allocate(
         &self,
         stream: &Stream,
-        work: &mut RadixJob,
+        params: &mut RadixParams,
     ) -> Result<(DeviceBuffer<u32>, DeviceBuffer<u8>)> {
         let mut counters = stream.uninit(self.counters())?;
-        work.leaf_count = counters.write_on(stream)?;
-        work.next_level.size = work.leaf_count.offset(1).cast();
-        work.tile_items = self.tile_items;
-        work.tiles_per_chunk = self.tiles_per_chunk as u32;
+        params.leaf_count = counters.write_on(stream)?;
+        params.next_level.size = params.leaf_count.offset(1).cast();
+        params.tile_items = self.tile_items;
+        params.tiles_per_chunk = self.tiles_per_chunk as u32;
         // Lists whose items need an alignment of 8 come first.
         let lists = [
-            list(&mut work.survey, SURVEY_BLOCKS),
-            list(&mut work.offsets, self.tiles * RADIX as usize),
-            list(&mut work.leaves, self.leaves),
-            list(&mut work.level.buckets, self.buckets),
-            list(&mut work.next_level.buckets, self.buckets),
-            list(&mut work.level.bucket_of_chunk, self.chunks),
-            list(&mut work.next_level.bucket_of_chunk, self.chunks),
-            list(&mut work.bucket_of_tile, self.tiles),
+            list(&mut params.survey, SURVEY_BLOCKS),
+            list(&mut params.offsets, self.tiles * RADIX as usize),
+            list(&mut params.leaves, self.leaves),
+            list(&mut params.level.buckets, self.buckets),
+            list(&mut params.next_level.buckets, self.buckets),
+            list(&mut params.level.bucket_of_chunk, self.chunks),
+            list(&mut params.next_level.bucket_of_chunk, self.chunks),
+            list(&mut params.bucket_of_tile, self.tiles),
         ];
         let mut memory = stream.uninit(lists.iter().map(|(_, bytes)| bytes).sum())?;
         let mut next = memory.write_on(stream)?;
@@ -221,51 +224,51 @@ fn list<T: 'static>(pointer: &mut DevicePtr<T>, len: usize) -> (&mut DevicePtr<u
     (bytemuck::cast_mut(pointer), len * size_of::<T>())
 }
 
-/// Sorts a job whose keys are numbers, and whose values the kernels can move.
+/// Sorts a request whose keys are numbers, and whose values the kernels can move.
 pub(super) fn sort(
-    job: &mut Job,
+    request: &mut SortRequest,
     encoding: Encoding,
     bits: Range<u32>,
     tuning: Option<Tuning>,
 ) -> Result<()> {
     let variant = Variant::new(
-        job.target(),
-        job.keys.item_bytes,
-        job.values.item_bytes,
+        request.target(),
+        request.keys.item_bytes,
+        request.values.item_bytes,
         tuning,
     );
     let launcher = Launcher {
-        stream: job.stream,
-        kernels: variant.load(job.stream)?,
+        stream: request.stream,
+        kernels: variant.load(request.stream)?,
         variant,
     };
-    let is_short = job.segments.is_none() && job.len <= LONGEST_MERGED;
-    if job.longest() > variant.leaf.tile() {
+    let is_short = request.segments.is_none() && request.len <= MAX_MERGED_LEN;
+    if request.longest() > variant.leaf.tile() {
         if !is_short && bits.len() <= RADIX_BITS as usize {
-            job.prefer_one_move();
+            request.prefer_one_move();
         }
-        job.ensure_spares()?;
+        request.ensure_spares()?;
     }
     let key_bits = low_bits(bits.end) & !low_bits(bits.start);
-    let mut work = RadixJob {
-        columns: job.columns_argument(),
+    let mut params = RadixParams {
+        buffers: request.buffers_argument(),
         encoding,
         key_bits,
         ..Zeroable::zeroed()
     };
     if is_short {
-        return launcher.sort_short(work, job.len);
+        return launcher.sort_short(params, request.len);
     }
 
-    let bounds = Bounds::new(job, &variant, bits.len());
-    let (mut counters, _lists) = bounds.allocate(job.stream, &mut work)?;
-    if job.segments.is_some() || job.len >= SPARE_LEVEL_FROM {
-        work.survey = DevicePtr::NULL;
+    let bounds = Bounds::new(request, &variant, bits.len());
+    let (mut counters, _lists) = bounds.allocate(request.stream, &mut params)?;
+    if request.segments.is_some() || request.len >= SPARE_LEVEL_FROM {
+        params.survey = DevicePtr::NULL;
     }
-    launcher.start(job, work, &mut counters)?;
-    launcher.split(work, &bounds)?;
-    if job.longest() > LONGEST_SHORT {
-        launcher.finish(work, bounds.usual_leaves, job.len)?;
+    launcher.start(request, params, &mut counters)?;
+    launcher.split(params, &bounds)?;
+    if request.longest() > MAX_SHORT_SEGMENT {
+        launcher.finish(params, bounds.usual_leaves, request.len)?;
     }
     Ok(())
 }
@@ -278,7 +281,7 @@ struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    fn sort_short(&self, mut work: RadixJob, len: u32) -> Result<()> {
+    fn sort_short(&self, mut params: RadixParams, len: u32) -> Result<()> {
         let Self {
             stream,
             kernels,
@@ -287,37 +290,43 @@ impl Launcher<'_> {
         let leaves = len.div_ceil(variant.leaf.tile()) as usize;
         let runs = std::iter::successors(Some(variant.leaf.tile()), |run| Some(run * MERGED_RUNS));
         let runs: Vec<_> = runs.take_while(|run| *run < len).collect();
-        let side_with = |merges_left: usize| [Side::Home, Side::Spare][merges_left % 2].into();
-        work.columns.output = side_with(runs.len());
-        self.finish(work, leaves, len)?;
+        let buffer_with =
+            |merges_left: usize| [BufferId::Home, BufferId::Spare][merges_left % 2].into();
+        params.buffers.output = buffer_with(runs.len());
+        self.finish(params, leaves, len)?;
         let blocks = Blocks::new((len * MERGED_RUNS).div_ceil(RADIX) as usize, RADIX);
         for (run, merges_left) in runs.iter().zip((0..runs.len()).rev()) {
-            work.columns.start = work.columns.output;
-            work.columns.output = side_with(merges_left);
-            // SAFETY: the start side holds `len` items in sorted runs, so their ranks are a permutation.
-            unsafe { kernels.radix_merge_runs(stream, blocks, work, len, *run) }?;
+            params.buffers.start = params.buffers.output;
+            params.buffers.output = buffer_with(merges_left);
+            // SAFETY: the start buffer holds `len` items in sorted runs, so their ranks are a permutation.
+            unsafe { kernels.radix_merge_runs(stream, blocks, params, len, *run) }?;
         }
         Ok(())
     }
 
     /// Clears the counters, and lists the buffer or its segments.
-    fn start(&self, job: &Job, work: RadixJob, counters: &mut DeviceBuffer<u32>) -> Result<()> {
+    fn start(
+        &self,
+        request: &SortRequest,
+        params: RadixParams,
+        counters: &mut DeviceBuffer<u32>,
+    ) -> Result<()> {
         let (stream, kernels) = (self.stream, &self.kernels);
-        let Some(segments) = job.segments else {
-            let has_survey = work.survey.address() != 0;
+        let Some(segments) = request.segments else {
+            let has_survey = params.survey.address() != 0;
             let blocks = Blocks::new(if has_survey { SURVEY_BLOCKS } else { 1 }, COUNT_THREADS);
             let counters = counters.len() as u32;
             // SAFETY: there are this many counters, and the lists have room for one bucket and the survey.
-            return unsafe { kernels.radix_start(stream, blocks, work, counters, job.len) };
+            return unsafe { kernels.radix_start(stream, blocks, params, counters, request.len) };
         };
         stream.fill_bytes(counters, 0)?;
-        let (blocks, per_warp) = segments.deal(stream);
+        let (blocks, per_warp) = segments.warp_distribution(stream);
         let segments = segments.argument(stream)?;
-        // SAFETY: the segments fit the columns, and the lists have room for them.
-        unsafe { kernels.radix_start_segments(stream, blocks, work, segments, per_warp) }
+        // SAFETY: the segments fit the buffers, and the lists have room for them.
+        unsafe { kernels.radix_start_segments(stream, blocks, params, segments, per_warp) }
     }
 
-    fn split(&self, mut work: RadixJob, bounds: &Bounds) -> Result<()> {
+    fn split(&self, mut params: RadixParams, bounds: &Bounds) -> Result<()> {
         let Self {
             stream,
             kernels,
@@ -330,21 +339,21 @@ impl Launcher<'_> {
         let for_scatter = Blocks::new(grid(bounds.tiles, scatter.blocks), scatter.threads)
             .with_shared_bytes(variant.scatter_shared_bytes());
         for levels_left in (0..bounds.levels).rev() {
-            (work.level, work.next_level) = (work.next_level, work.level);
-            work.next_level.size = work.level.size.offset(1);
-            work.levels_left = levels_left.into();
-            // SAFETY: the buckets lie inside the columns, and the lists have room for the worst input.
+            (params.level, params.next_level) = (params.next_level, params.level);
+            params.next_level.size = params.level.size.offset(1);
+            params.levels_left = levels_left.into();
+            // SAFETY: the buckets lie inside the buffers, and the lists have room for the worst input.
             unsafe {
-                kernels.radix_count(stream, for_count, work)?;
-                kernels.radix_scan(stream, for_scan, work)?;
-                kernels.radix_scatter(stream, for_scatter, work)?;
+                kernels.radix_count(stream, for_count, params)?;
+                kernels.radix_scan(stream, for_scan, params)?;
+                kernels.radix_scatter(stream, for_scatter, params)?;
             }
-            work.survey = DevicePtr::NULL;
+            params.survey = DevicePtr::NULL;
         }
         Ok(())
     }
 
-    fn finish(&self, work: RadixJob, leaves: usize, len: u32) -> Result<()> {
+    fn finish(&self, params: RadixParams, leaves: usize, len: u32) -> Result<()> {
         let Self {
             stream,
             kernels,
@@ -353,7 +362,7 @@ impl Launcher<'_> {
         let grid = launch::blocks(stream, leaves, variant.leaf.blocks * OVERSUBSCRIPTION);
         let blocks =
             Blocks::new(grid, variant.leaf.threads).with_shared_bytes(variant.leaf_shared_bytes());
-        // SAFETY: the listed leaves lie inside the columns, which hold `len` items.
-        unsafe { kernels.radix_finish(stream, blocks, work, len) }
+        // SAFETY: the listed leaves lie inside the buffers, which hold `len` items.
+        unsafe { kernels.radix_finish(stream, blocks, params, len) }
     }
 }

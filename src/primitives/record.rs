@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::job::{Column, Job};
 use super::number::{Format, Sealed};
-use super::permutation::{self, KeyWord, PermutationKernels, Piece};
+use super::permutation::{self, KeyField, KeyWord, PermutationKernels};
+use super::request::{ClaimedBuffers, SortRequest};
 use super::{Direction, InvalidSort, Number, Tuning, launch, radix_levels};
 use crate::Result;
 
@@ -100,21 +100,22 @@ impl<K: Pod> Decomposer<K> {
         }
     }
 
-    /// Sorts the places by each 64 bits of the key in turn, lowest first, and then gathers.
+    /// Sorts indices by each 64 bits of the key in turn, lowest first, and then gathers.
     pub(super) fn sort(
         &self,
-        job: &mut Job,
+        request: &mut SortRequest,
         bits: Range<u32>,
         direction: Direction,
         tuning: Option<Tuning>,
     ) -> Result<()> {
-        permutation::with_unmoved_keys(job, |job, places| {
-            let (stream, len) = (job.stream, job.len as usize);
+        permutation::with_unmoved_keys(request, |request, indices| {
+            let (stream, len) = (request.stream, request.len as usize);
             let kernels = PermutationKernels::load(stream.device(), permutation::program())?;
             let mut words = stream.uninit::<u64>(len)?;
-            let mut by_word = job.with_columns(Column::in_place(stream, &mut words)?, places);
+            let mut by_word =
+                request.with_buffers(ClaimedBuffers::in_place(stream, &mut words)?, indices);
             let encoding = u64::FORMAT.encoding(Direction::Ascending);
-            // An empty range still takes one round, which writes the places.
+            // An empty range still takes one round, which writes the indices.
             for begin in (bits.start..bits.end.max(bits.start + 1)).step_by(64) {
                 let width = (bits.end - begin).min(64);
                 let layout = self.word(begin..begin + width, direction);
@@ -123,7 +124,7 @@ impl<K: Pod> Decomposer<K> {
                     kernels.pack_key_word(
                         stream,
                         launch::blocks_for_items(stream, len),
-                        job.keys.addresses.input,
+                        request.keys.addresses.input,
                         size_of::<K>() as u64,
                         by_word.values.addresses.input.cast(),
                         len as u64,
@@ -144,7 +145,7 @@ impl<K: Pod> Decomposer<K> {
         for field in self.fields.iter().rev() {
             let end = begin + field.format.bits;
             if begin < bits.end && bits.start < end {
-                word.pieces[word.count as usize] = Piece {
+                word.fields[word.count as usize] = KeyField {
                     encoding: field.format.encoding(direction),
                     offset: field.offset as u64,
                     bytes: field.format.bits / 8,

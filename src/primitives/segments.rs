@@ -1,4 +1,4 @@
-//! The stretches of a buffer that a segmented sort orders one by one.
+//! The ranges of a buffer that a segmented sort orders one by one.
 
 use super::{InvalidSort, launch};
 use crate::Result;
@@ -7,10 +7,10 @@ use crate::device::{Blocks, DeviceBuffer, DevicePtr, Stream, kernel_struct};
 /// The block size of the kernels that sort the short segments and list the others.
 pub(super) const SHORT_THREADS: u32 = 128;
 
-/// Stretches of a buffer that do not overlap. They may be empty, in any order, and have gaps.
+/// Ranges of a buffer that do not overlap. They may be empty, in any order, and have gaps.
 ///
 /// They are checked once, when they are made, which waits for the stream. Any number of sorts can
-/// then use them without waiting. A sort gives each to a warp, a block or the whole card, by its
+/// then use them without waiting. A sort gives each to a warp, a block or the whole GPU, by its
 /// length.
 ///
 /// ```
@@ -27,7 +27,7 @@ pub(super) const SHORT_THREADS: u32 = 128;
 pub struct Segments {
     pub(super) begins: DeviceBuffer<u32>,
     pub(super) ends: DeviceBuffer<u32>,
-    /// The least length of a buffer that they fit.
+    /// The greatest end offset, which a buffer's length must reach.
     pub(super) extent: u32,
     pub(super) longest: u32,
 }
@@ -97,8 +97,8 @@ impl Segments {
     }
 
     /// A grid of [`SHORT_THREADS`]-wide blocks, and the segments that a warp takes at a time: one
-    /// for each lane, unless that would leave part of the card idle.
-    pub(super) fn deal(&self, stream: &Stream) -> (Blocks, u32) {
+    /// for each lane, unless that would leave part of the GPU idle.
+    pub(super) fn warp_distribution(&self, stream: &Stream) -> (Blocks, u32) {
         let wave = stream.device().info().target.wave as usize;
         let warps_per_block = SHORT_THREADS as usize / wave;
         let per_warp = self

@@ -2,22 +2,22 @@
 
 use bytemuck::Pod;
 
-use super::job::{Column, Job, Side};
+use super::request::{BufferId, ClaimedBuffers, SortRequest};
 use super::{Buffers, InvalidSort, Segments};
 use crate::Result;
 use crate::device::Stream;
 
 pub trait Algorithm<K> {
-    fn scope(&self) -> Option<&Segments> {
+    fn segments_to_sort(&self) -> Option<&Segments> {
         None
     }
 
-    /// Refuses settings that have no meaning, even where there is nothing to sort.
+    /// Refuses invalid settings, even where there is nothing to sort.
     fn check(&self, stream: &Stream) -> Result<()>;
 
-    /// Queues a job that is not empty. All that can fail for want of memory or of a kernel comes
+    /// Queues a sort of at least one item. All that can fail for want of memory or of a kernel comes
     /// before the first write to the caller's buffers.
-    fn run(&self, job: &mut Job) -> Result<()>;
+    fn run(&self, request: &mut SortRequest) -> Result<()>;
 }
 
 /// Runs a [`RadixSort`](super::RadixSort), a [`MergeSort`](super::MergeSort) or a
@@ -28,7 +28,7 @@ pub trait Algorithm<K> {
 pub trait Sort<K: Pod>: Algorithm<K> {
     /// Sorts keys alone.
     fn sort_keys<'a>(&self, stream: &Stream, keys: impl Into<Buffers<'a, K>>) -> Result<()> {
-        run::<K, ()>(self, stream, keys.into(), None, |column| column)
+        run::<K, ()>(self, stream, keys.into(), None, |values| values)
     }
 
     /// Sorts keys, and moves each one's value with it.
@@ -40,8 +40,8 @@ pub trait Sort<K: Pod>: Algorithm<K> {
         keys: impl Into<Buffers<'a, K>>,
         values: impl Into<Buffers<'b, V>>,
     ) -> Result<()> {
-        run(self, stream, keys.into(), Some(values.into()), |column| {
-            column
+        run(self, stream, keys.into(), Some(values.into()), |values| {
+            values
         })
     }
 
@@ -58,7 +58,7 @@ pub trait Sort<K: Pod>: Algorithm<K> {
             stream,
             keys.into(),
             Some(indices.into()),
-            Column::of_places,
+            ClaimedBuffers::of_indices,
         )
     }
 }
@@ -68,30 +68,30 @@ fn run<K: Pod, V: Pod>(
     stream: &Stream,
     mut keys: Buffers<K>,
     mut values: Option<Buffers<V>>,
-    adapt_values: fn(Column) -> Column,
+    adapt_values: fn(ClaimedBuffers) -> ClaimedBuffers,
 ) -> Result<()> {
     algorithm.check(stream)?;
-    let (key_column, len) = Column::claim(stream, &mut keys)?;
-    let (value_column, value_len) = match &mut values {
-        Some(values) => Column::claim(stream, values)?,
-        None => (Column::default(), len),
+    let (claimed_keys, len) = ClaimedBuffers::claim(stream, &mut keys)?;
+    let (claimed_values, value_len) = match &mut values {
+        Some(values) => ClaimedBuffers::claim(stream, values)?,
+        None => (ClaimedBuffers::default(), len),
     };
     InvalidSort::check_lengths(len, value_len)?;
-    let mut job = Job {
+    let mut request = SortRequest {
         stream,
         len: InvalidSort::check_count(len)?,
-        keys: key_column,
-        values: adapt_values(value_column),
-        segments: algorithm.scope(),
-        output: Side::Home,
+        keys: claimed_keys,
+        values: adapt_values(claimed_values),
+        segments: algorithm.segments_to_sort(),
+        output: BufferId::Home,
     };
-    if let Some(segments) = job.segments {
+    if let Some(segments) = request.segments {
         segments.check_fit(stream, len)?;
     }
-    if job.longest() > 0 {
-        algorithm.run(&mut job)?;
+    if request.longest() > 0 {
+        algorithm.run(&mut request)?;
     }
-    if job.output == Side::Spare {
+    if request.output == BufferId::Spare {
         if let Buffers::Double(pair) = keys {
             pair.switch();
         }

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 
 use super::comparator::KeyOrder;
-use super::job::{ColumnsArgument, Job};
 use super::launch::{self, THREADS};
+use super::request::{SortBuffers, SortRequest};
 use super::sort::Algorithm;
 use super::tuning::{DECLARED_SHARED_BYTES, check_shared_memory};
 use super::{Comparator, Direction, InvalidSort, Shape, Sort, permutation};
@@ -13,7 +13,7 @@ use crate::device::{Blocks, Program, Stream, kernels};
 
 kernels! {
     struct TileKernels {
-        fn sort_tiles(columns: ColumnsArgument, count: u32, order: KeyOrder<'_>);
+        fn sort_tiles(buffers: SortBuffers, count: u32, order: KeyOrder<'_>);
     }
 }
 
@@ -68,7 +68,7 @@ pub struct TileSort<'a, K> {
 }
 
 impl<'a, K: Pod> TileSort<'a, K> {
-    /// An ascending sort by logical warps of `lanes`, a power of two up to the card's wave width.
+    /// An ascending sort by logical warps of `lanes`, a power of two up to the GPU's wave width.
     /// Ties come in any order.
     pub fn in_warps(comparator: &'a Comparator<K>, layout: Layout, lanes: u32, items: u32) -> Self {
         Self {
@@ -146,21 +146,22 @@ impl<K: Pod> Algorithm<K> for TileSort<'_, K> {
         Ok(self.shape().check()?)
     }
 
-    fn run(&self, job: &mut Job) -> Result<()> {
-        permutation::with_any_values(job, |job| {
+    fn run(&self, request: &mut SortRequest) -> Result<()> {
+        permutation::with_any_values(request, |request| {
             if let Group::Block(_) = self.group {
                 let needed = self
                     .shape()
-                    .block_sort_bytes(size_of::<K>(), job.values.item_bytes);
+                    .block_sort_bytes(size_of::<K>(), request.values.item_bytes);
                 check_shared_memory(needed, DECLARED_SHARED_BYTES)?;
             }
-            let (stream, threads) = (job.stream, self.block_threads());
-            let kernels = TileKernels::load(stream.device(), self.program(job.values.item_bytes))?;
-            let tiles = job.len.div_ceil(threads * self.items) as usize;
+            let (stream, threads) = (request.stream, self.block_threads());
+            let kernels =
+                TileKernels::load(stream.device(), self.program(request.values.item_bytes))?;
+            let tiles = request.len.div_ceil(threads * self.items) as usize;
             let blocks = Blocks::new(launch::blocks(stream, tiles, 256), threads);
-            let (columns, order) = (job.columns_argument(), self.comparator.arguments());
-            // SAFETY: the columns hold `job.len` items. The comparator's maker vouches for it.
-            unsafe { kernels.sort_tiles(stream, blocks, columns, job.len, order) }
+            let (buffers, order) = (request.buffers_argument(), self.comparator.arguments());
+            // SAFETY: the buffers hold `request.len` items. `Comparator::from_source` covers `less`.
+            unsafe { kernels.sort_tiles(stream, blocks, buffers, request.len, order) }
         })
     }
 }

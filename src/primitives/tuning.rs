@@ -7,7 +7,7 @@ use super::InvalidSort;
 use crate::Result;
 use crate::device::{Program, Stream, Target};
 
-/// The shared memory that a kernel can declare on every card.
+/// The shared memory that a kernel can declare on every GPU.
 pub(super) const DECLARED_SHARED_BYTES: u32 = 48 << 10;
 
 /// How a kernel's blocks are built. It prints as `threads`x`items`x`blocks`.
@@ -138,7 +138,7 @@ static TABLE: LazyLock<Vec<Row>> = LazyLock::new(|| {
 });
 
 impl Tuning {
-    /// Fits every card, and keys of up to 16 bytes, in 64 KiB of shared memory.
+    /// Fits every GPU, and keys of up to 16 bytes, in 64 KiB of shared memory.
     const PORTABLE: Self = Self {
         scatter: Shape::new(512, 8, 2),
         leaf: Shape::new(512, 8, 2),

@@ -1,4 +1,4 @@
-//! Sizes that only a large card can take, and the scratch memory of a sort.
+//! Sizes that only a large GPU can take, and the scratch memory of a sort.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ KERNEL(256) count_faults(const u32* keys, const u32* indices, u64 count, u32* fa
     });
 }"#;
 
-fn check_most_items(stream: &Stream, sort: &impl Sort<u32>) {
+fn check_max_items(stream: &Stream, sort: &impl Sort<u32>) {
     let module = stream.device().load(&Program::new(KERNELS)).unwrap();
     let [mut keys, mut indices, mut faults]: [DeviceBuffer<u32>; 3] =
         [MAX_ITEMS, MAX_ITEMS, 1].map(|len| stream.zeroed(len).unwrap());
@@ -66,13 +66,13 @@ fn check_most_items(stream: &Stream, sort: &impl Sort<u32>) {
 }
 
 #[test]
-#[ignore = "needs a card with 68 GB"]
+#[ignore = "needs a GPU with 68 GB"]
 fn sorts_the_most_items() {
     let stream = stream();
     let whole = Segments::from_ranges(&stream, [0..MAX_ITEMS as u64, 5..5]).unwrap();
-    check_most_items(&stream, &RadixSort::new());
-    check_most_items(&stream, &RadixSort::new().segments(&whole));
-    check_most_items(&stream, &MergeSort::by(&Comparator::natural()));
+    check_max_items(&stream, &RadixSort::new());
+    check_max_items(&stream, &RadixSort::new().segments(&whole));
+    check_max_items(&stream, &MergeSort::by(&Comparator::natural()));
 }
 
 fn scratch_bytes(sort: &impl Sort<u64>, len: usize) -> usize {

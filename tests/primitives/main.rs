@@ -1,4 +1,4 @@
-//! The device sorts against the standard library's stable sort, on whichever card is present.
+//! The device sorts against the standard library's stable sort, on whichever GPU is present.
 
 mod data;
 mod harness;

@@ -35,7 +35,7 @@ fn sorts_at_every_boundary() {
 
 #[test]
 fn sorts_on_each_side_of_the_length_that_gets_a_launch_for_its_splits() {
-    // Small tiles keep the length small on a large card.
+    // Small tiles keep the length small on a large GPU.
     let merge = Shape::new(128, 3, 1);
     let tuning = Tuning {
         merge,

@@ -146,7 +146,7 @@ fn too_many_items() {
 }
 
 #[test]
-fn shapes_that_the_card_cannot_run() {
+fn shapes_that_the_gpu_cannot_run() {
     let order = Comparator::natural();
     let with_leaf = |leaf| {
         RadixSort::new().tuning(Tuning {

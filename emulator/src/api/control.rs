@@ -70,7 +70,7 @@ extern "C" fn emulator_fail_call(nth: u64) {
     arm(nth, false);
 }
 
-/// Like `emulator_fail_call`, and all later calls on that card fail too.
+/// Like `emulator_fail_call`, and all later calls on that GPU fail too.
 #[unsafe(no_mangle)]
 extern "C" fn emulator_fail_sticky(nth: u64) {
     arm(nth, true);
@@ -84,7 +84,7 @@ extern "C" fn emulator_fail_waits(count: u64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn emulator_revive() {
-    machine().dead_cards.clear();
+    machine().dead_gpus.clear();
 }
 
 fn arm(nth: u64, sticky: bool) {

@@ -1,24 +1,24 @@
-//! Finding and choosing a card.
+//! Finding and choosing a GPU.
 
 use std::ffi::c_char;
 
 use super::{Out, Status, answer, call};
 use crate::arch;
 use crate::error::{self, Error, Result};
-use crate::machine::CURRENT_CARD;
+use crate::machine::CURRENT_GPU;
 use crate::settings::SETTINGS;
 
-fn card_count() -> Result<usize> {
-    Some(SETTINGS.cards.len())
+fn gpu_count() -> Result<usize> {
+    Some(SETTINGS.gpus.len())
         .filter(|&count| count > 0)
         .ok_or(Error::NoDevice)
 }
 
-fn card_index(ordinal: i32) -> Result<usize> {
-    let count = card_count()?;
+fn gpu_index(ordinal: i32) -> Result<usize> {
+    let count = gpu_count()?;
     usize::try_from(ordinal)
         .ok()
-        .filter(|&card| card < count)
+        .filter(|&gpu| gpu < count)
         .ok_or(Error::InvalidDevice)
 }
 
@@ -26,7 +26,7 @@ fn card_index(ordinal: i32) -> Result<usize> {
 extern "C" fn hipInit(flags: u32) -> Status {
     call(|machine| {
         machine.initialized = true;
-        card_count()?;
+        gpu_count()?;
         if flags == 0 {
             Ok(())
         } else {
@@ -37,14 +37,14 @@ extern "C" fn hipInit(flags: u32) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDeviceCount(count: Out<i32>) -> Status {
-    count.write(SETTINGS.cards.len() as i32);
-    call(|_| card_count().map(drop))
+    count.write(SETTINGS.gpus.len() as i32);
+    call(|_| gpu_count().map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipSetDevice(ordinal: i32) -> Status {
-    match card_index(ordinal) {
-        Ok(card) => CURRENT_CARD.set(Some(card)),
+    match gpu_index(ordinal) {
+        Ok(gpu) => CURRENT_GPU.set(Some(gpu)),
         Err(error) => return error as Status,
     }
     0
@@ -53,7 +53,7 @@ extern "C" fn hipSetDevice(ordinal: i32) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDevicePropertiesR0600(properties: Out<[u8; 1472]>, ordinal: i32) -> Status {
     answer(properties, |machine| {
-        let model = &SETTINGS.cards[card_index(ordinal)?];
+        let model = &SETTINGS.gpus[gpu_index(ordinal)?];
         let name = format!("Emulated AMD {}", arch::without_features(&model.arch));
         let fields: [(usize, &[u8]); 7] = [
             (0, name.as_bytes()),

@@ -22,7 +22,7 @@ fn look_up<T>(list: &[T], handle: Handle) -> Result<&T> {
 unsafe extern "C" fn hipModuleLoadData(module: Out<Handle>, image: *const u8) -> Status {
     answer(module, |machine| {
         // SAFETY: the caller passes a code object.
-        let module = unsafe { Module::load(image, machine.current_card()?) }?;
+        let module = unsafe { Module::load(image, machine.current_gpu()?) }?;
         Ok(register(&mut machine.modules, module))
     })
 }
@@ -36,7 +36,7 @@ unsafe extern "C" fn hipModuleGetFunction(
     answer(function, |machine| {
         // SAFETY: the caller passes a C string.
         let kernel = look_up(&machine.modules, module)?.kernel(unsafe { CStr::from_ptr(name) })?;
-        machine.on_current_card("module", kernel.card)?;
+        machine.on_current_gpu("module", kernel.gpu)?;
         Ok(register(&mut machine.kernels, kernel))
     })
 }
@@ -56,14 +56,14 @@ unsafe extern "C" fn hipModuleLaunchKernel(
     extra: *const *const c_void,
 ) -> Status {
     call(|machine| {
-        let card = machine.card_for_work(stream)?;
+        let gpu = machine.gpu_for_work(stream)?;
         let kernel = look_up(&machine.kernels, function)?.clone();
-        machine.on_current_card("kernel", kernel.card)?;
+        machine.on_current_gpu("kernel", kernel.gpu)?;
         if !extra.is_null() || (block_y, block_z) != (1, 1) {
             return Err(Error::InvalidValue
                 .because("only kernelParams and blocks of one dimension are emulated"));
         }
-        machine.count_call(card, Error::LaunchOutOfResources)?;
+        machine.count_call(gpu, Error::LaunchOutOfResources)?;
         let grid = [grid_x, grid_y, grid_z];
         // SAFETY: the caller passes a pointer to each of the kernel's arguments.
         let launch =

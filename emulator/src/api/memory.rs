@@ -16,9 +16,7 @@ const DEVICE_TO_DEVICE: u32 = 3;
 #[unsafe(no_mangle)]
 extern "C" fn hipMemGetInfo(free: Out<usize>, total: Out<usize>) -> Status {
     answer(free, |machine| {
-        let used = machine
-            .memory
-            .bytes_in(Place::Card(machine.current_card()?));
+        let used = machine.memory.bytes_in(Place::Gpu(machine.current_gpu()?));
         total.write(machine.device_capacity);
         Ok(machine.device_capacity.saturating_sub(used))
     })
@@ -27,11 +25,11 @@ extern "C" fn hipMemGetInfo(free: Out<usize>, total: Out<usize>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn hipMalloc(address: Out<usize>, bytes: usize) -> Status {
     answer(address, |machine| {
-        let card = machine.current_card()?;
-        machine.count_call(card, Error::OutOfMemory)?;
+        let gpu = machine.current_gpu()?;
+        machine.count_call(gpu, Error::OutOfMemory)?;
         machine
             .memory
-            .allocate(Place::Card(card), bytes, machine.device_capacity)
+            .allocate(Place::Gpu(gpu), bytes, machine.device_capacity)
     })
 }
 
@@ -43,7 +41,7 @@ extern "C" fn hipHostMalloc(address: Out<usize>, bytes: usize, flags: u32) -> St
                 Error::InvalidValue.because("hipHostMalloc needs one of the two coherence flags")
             );
         }
-        machine.count_call(machine.current_card()?, Error::OutOfMemory)?;
+        machine.count_call(machine.current_gpu()?, Error::OutOfMemory)?;
         machine
             .memory
             .allocate(Place::Pinned, bytes, machine.pinned_capacity)
@@ -53,8 +51,8 @@ extern "C" fn hipHostMalloc(address: Out<usize>, bytes: usize, flags: u32) -> St
 #[unsafe(no_mangle)]
 extern "C" fn hipFree(address: usize) -> Status {
     call(|machine| match machine.memory.place_of(address) {
-        Some(Place::Card(owner)) => {
-            free(machine, address, |card| card == owner);
+        Some(Place::Gpu(owner)) => {
+            free(machine, address, |gpu| gpu == owner);
             machine.alive(owner).map(drop)
         }
         _ => not_allocated(address, "hipMalloc"),
@@ -72,9 +70,9 @@ extern "C" fn hipHostFree(address: usize) -> Status {
     })
 }
 
-/// As in HIP, a free first waits for the cards that could be using the memory.
+/// As in HIP, a free first waits for the GPUs that could be using the memory.
 fn free(machine: &mut Machine, address: usize, users: impl Fn(usize) -> bool) {
-    machine.streams.finish_cards(users, &machine.memory);
+    machine.streams.finish_gpus(users, &machine.memory);
     machine.memory.free(address);
 }
 
@@ -96,8 +94,8 @@ unsafe extern "C" fn hipMemcpyAsync(
     stream: Handle,
 ) -> Status {
     call(|machine| {
-        let card = machine.card_for_work(stream)?;
-        machine.count_call(card, Error::Unknown)?;
+        let gpu = machine.gpu_for_work(stream)?;
+        machine.count_call(gpu, Error::Unknown)?;
         if bytes == 0 {
             return Ok(());
         }
@@ -105,7 +103,7 @@ unsafe extern "C" fn hipMemcpyAsync(
             machine.memory.locate(from, bytes)?,
             machine.memory.locate(to, bytes)?,
         );
-        let is_here = |place| place == Some(Place::Card(card));
+        let is_here = |place| place == Some(Place::Gpu(gpu));
         let is_host = |place| matches!(place, None | Some(Place::Pinned));
         let fits_kind = match kind {
             HOST_TO_DEVICE => is_host(source) && is_here(target),
@@ -115,7 +113,7 @@ unsafe extern "C" fn hipMemcpyAsync(
         };
         if !fits_kind || to == 0 || from == 0 {
             return Err(Error::InvalidValue.because(format_args!(
-                "a copy of kind {kind} on card {card} cannot go from {source:?} to {target:?}"
+                "a copy of kind {kind} on GPU {gpu} cannot go from {source:?} to {target:?}"
             )));
         }
         if to.abs_diff(from) < bytes {
@@ -146,14 +144,15 @@ unsafe extern "C" fn hipMemcpyAsync(
 #[unsafe(no_mangle)]
 extern "C" fn hipMemsetAsync(start: usize, byte: i32, bytes: usize, stream: Handle) -> Status {
     call(|machine| {
-        let card = machine.card_for_work(stream)?;
-        machine.count_call(card, Error::Unknown)?;
+        let gpu = machine.gpu_for_work(stream)?;
+        machine.count_call(gpu, Error::Unknown)?;
         if bytes == 0 {
             return Ok(());
         }
-        if machine.memory.locate(start, bytes)? != Some(Place::Card(card)) {
-            return Err(Error::InvalidValue
-                .because(format_args!("{start:#x} is not memory of card {card}")));
+        if machine.memory.locate(start, bytes)? != Some(Place::Gpu(gpu)) {
+            return Err(
+                Error::InvalidValue.because(format_args!("{start:#x} is not memory of GPU {gpu}"))
+            );
         }
         machine.streams.push(
             stream,

@@ -9,24 +9,24 @@ const DISABLE_TIMING: u32 = 2;
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamCreateWithFlags(stream: Out<Handle>, _flags: u32) -> Status {
     answer(stream, |machine| {
-        let card = machine.current_card()?;
-        Ok(machine.streams.create_stream(card))
+        let gpu = machine.current_gpu()?;
+        Ok(machine.streams.create_stream(gpu))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamDestroy(stream: Handle) -> Status {
     call(|machine| {
-        let card = machine.streams.card_of(stream)?;
+        let gpu = machine.streams.gpu_of(stream)?;
         machine.streams.destroy_stream(stream, &machine.memory);
-        machine.alive(card).map(drop)
+        machine.alive(gpu).map(drop)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamSynchronize(stream: Handle) -> Status {
     call(|machine| {
-        machine.alive(machine.streams.card_of(stream)?)?;
+        machine.alive(machine.streams.gpu_of(stream)?)?;
         if machine.failing_waits > 0 {
             machine.failing_waits -= 1;
             return Err(Error::Unknown);
@@ -39,7 +39,7 @@ extern "C" fn hipStreamSynchronize(stream: Handle) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Status {
     call(|machine| {
-        machine.card_for_work(stream)?;
+        machine.gpu_for_work(stream)?;
         if let Some(mark) = machine.streams.event(event)?.mark.clone() {
             machine.streams.push(stream, Work::Await(mark));
         }
@@ -50,27 +50,27 @@ extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> 
 #[unsafe(no_mangle)]
 extern "C" fn hipEventCreateWithFlags(event: Out<Handle>, flags: u32) -> Status {
     answer(event, |machine| {
-        let card = machine.current_card()?;
+        let gpu = machine.current_gpu()?;
         Ok(machine
             .streams
-            .create_event(card, flags & DISABLE_TIMING == 0))
+            .create_event(gpu, flags & DISABLE_TIMING == 0))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipEventDestroy(event: Handle) -> Status {
     call(|machine| {
-        let card = machine.streams.event(event)?.card;
+        let gpu = machine.streams.event(event)?.gpu;
         machine.streams.destroy_event(event);
-        machine.alive(card).map(drop)
+        machine.alive(gpu).map(drop)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipEventRecord(event: Handle, stream: Handle) -> Status {
     call(|machine| {
-        machine.card_for_work(stream)?;
-        machine.on_current_card("event", machine.streams.event(event)?.card)?;
+        machine.gpu_for_work(stream)?;
+        machine.on_current_gpu("event", machine.streams.event(event)?.gpu)?;
         machine.streams.record(event, stream);
         Ok(())
     })
@@ -80,10 +80,10 @@ extern "C" fn hipEventRecord(event: Handle, stream: Handle) -> Status {
 extern "C" fn hipEventSynchronize(event: Handle) -> Status {
     call(|machine| {
         let event = machine.streams.event(event)?;
-        machine.alive(event.card)?;
+        machine.alive(event.gpu)?;
         if let Some(mark) = event.mark.clone() {
             // HIP reads the stream on which the event was recorded.
-            machine.streams.card_of(mark.stream)?;
+            machine.streams.gpu_of(mark.stream)?;
             machine.streams.run_to(&mark, &machine.memory);
         }
         Ok(())
@@ -95,7 +95,7 @@ extern "C" fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, stop: H
     answer(milliseconds, |machine| {
         let time = |event| {
             let Event {
-                card,
+                gpu,
                 timed: true,
                 mark: Some(mark),
             } = machine.streams.event(event)?
@@ -104,7 +104,7 @@ extern "C" fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, stop: H
                     Error::InvalidHandle.because("the event has no timing, or was never recorded")
                 );
             };
-            machine.alive(*card)?;
+            machine.alive(*gpu)?;
             mark.reached.get().copied().ok_or(Error::NotReady)
         };
         Ok(time(stop)?.duration_since(time(start)?).as_secs_f32() * 1000.0)

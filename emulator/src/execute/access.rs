@@ -11,7 +11,7 @@ pub extern "C" fn may_access(start: usize, bytes: usize) -> bool {
     let covers =
         |range: &Range<usize>| range.start <= start && start.saturating_add(bytes) <= range.end;
     let stack_pointer = (&raw const running).addr();
-    let reachable = [Place::Card(running.launch.kernel.card), Place::Pinned];
+    let reachable = [Place::Gpu(running.launch.kernel.gpu), Place::Pinned];
     covers(&(stack_pointer..stack_pointer + STACK_BYTES))
         || covers(&running.launch.record_addresses())
         || running.shared.borrow().variables().any(covers)

@@ -68,10 +68,10 @@ impl Launch {
                 MAX_ARGUMENT_BYTES,
             ),
         ];
-        for (what, count, least, most) in limits {
-            if !(least..=most).contains(&count) {
+        for (what, count, min, max) in limits {
+            if !(min..=max).contains(&count) {
                 return Err(Error::InvalidConfiguration.because(format_args!(
-                    "kernel {} takes {least} to {most} {what}, not {count}",
+                    "kernel {} takes {min} to {max} {what}, not {count}",
                     kernel.name
                 )));
             }

@@ -126,7 +126,7 @@ impl Running<'_> {
         self.context.block_size.set([*threads, 1, 1]);
         self.context.dynamic_shared.set(dynamic_shared.start);
 
-        let lanes = arch::wave_lanes(&SETTINGS.cards[kernel.card].arch);
+        let lanes = arch::wave_lanes(&SETTINGS.gpus[kernel.gpu].arch);
         let [width, height, depth] = grid.map(|size| size as usize);
         let mut unstarted = self.random.order(width * height * depth).peekable();
         let mut resident: Vec<Block> = Vec::new();

@@ -1,10 +1,10 @@
-//! The cards, limits and failures that a test can ask for.
+//! The GPUs, limits and failures that a test can ask for.
 
 use crate::hip::*;
 use crate::isolation::{dies_saying, passes};
 
 #[test]
-fn settings_choose_the_cards() {
+fn settings_choose_the_gpus() {
     passes(&[("EMULATOR_DEVICES", "0")], || {
         assert_eq!(
             (emulator_initialized(), hipInit(0), emulator_initialized()),
@@ -58,7 +58,7 @@ fn only_the_chosen_call_fails() {
 }
 
 #[test]
-fn a_sticky_fault_kills_the_card_but_frees_still_count() {
+fn a_sticky_fault_kills_the_gpu_but_frees_still_count() {
     passes(&[], || {
         let (stream, buffer) = (stream_on(0), allocate(1));
         emulator_fail_sticky(1);

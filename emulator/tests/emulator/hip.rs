@@ -10,8 +10,8 @@ pub const DOWNLOAD: u32 = 2;
 // Handles and addresses are integers here. A test that gets them wrong has a process of its own.
 unsafe extern "C" {
     pub safe fn hipInit(flags: u32) -> i32;
-    pub safe fn hipSetDevice(card: i32) -> i32;
-    pub safe fn hipGetDevicePropertiesR0600(properties: &mut [u8; 1472], card: i32) -> i32;
+    pub safe fn hipSetDevice(gpu: i32) -> i32;
+    pub safe fn hipGetDevicePropertiesR0600(properties: &mut [u8; 1472], gpu: i32) -> i32;
     pub safe fn hipMalloc(address: &mut usize, bytes: usize) -> i32;
     pub safe fn hipFree(address: usize) -> i32;
     pub safe fn hipHostMalloc(address: &mut usize, bytes: usize, flags: u32) -> i32;
@@ -77,9 +77,9 @@ fn output(call: impl FnOnce(&mut usize) -> i32) -> usize {
     value
 }
 
-/// Also puts the thread on the card.
-pub fn stream_on(card: i32) -> usize {
-    check(hipSetDevice(card));
+/// Also puts the thread on the GPU.
+pub fn stream_on(gpu: i32) -> usize {
+    check(hipSetDevice(gpu));
     output(|stream| hipStreamCreateWithFlags(stream, 1))
 }
 
@@ -105,9 +105,9 @@ pub fn download(address: usize, words: usize, stream: usize) -> Vec<u32> {
     host
 }
 
-pub fn arch(card: i32) -> String {
+pub fn arch(gpu: i32) -> String {
     let mut properties = [0; 1472];
-    check(hipGetDevicePropertiesR0600(&mut properties, card));
+    check(hipGetDevicePropertiesR0600(&mut properties, gpu));
     String::from_utf8_lossy(&properties[1160..])
         .trim_end_matches('\0')
         .to_owned()
@@ -130,7 +130,7 @@ pub fn compile(source: &str, arch: &str) -> Result<Vec<u8>, String> {
 
 pub const THREADS: u32 = 256;
 
-/// A kernel of up to `THREADS` threads a block, on card 0. Its body sees `out` and `thread`.
+/// A kernel of up to `THREADS` threads a block, on GPU 0. Its body sees `out` and `thread`.
 pub struct Kernel {
     function: usize,
     pub stream: usize,

@@ -54,7 +54,7 @@ fn a_bad_copy_is_refused() {
 }
 
 #[test]
-fn the_current_card_belongs_to_the_thread() {
+fn the_current_gpu_belongs_to_the_thread() {
     passes(&[("EMULATOR_DEVICES", "2")], || {
         let (first_stream, first_buffer) = (stream_on(0), allocate(1));
         assert_eq!(

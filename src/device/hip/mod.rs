@@ -45,7 +45,7 @@ impl Hip {
             api::SUCCESS => Ok(()),
             api::OUT_OF_MEMORY => Err(Error::DeviceMemory(format!("{call} was refused"))),
             api::NO_DEVICE => Err(Error::Unavailable(
-                "HIP sees no card: check that the amdgpu driver is installed and that you may open /dev/kfd".into(),
+                "HIP sees no GPU: check that the amdgpu driver is installed and that you may open /dev/kfd".into(),
             )),
             _ => {
                 // SAFETY: HIP returns a static C string for any status.
@@ -63,26 +63,26 @@ impl Driver for Hip {
 
     fn describe(&self, ordinal: u16) -> Result<DeviceInfo> {
         let blank: Properties = bytemuck::Zeroable::zeroed();
-        let card = call!(self, hipGetDevicePropertiesR0600(ordinal.into()) => blank)?;
+        let gpu = call!(self, hipGetDevicePropertiesR0600(ordinal.into()) => blank)?;
         Ok(DeviceInfo {
             id: DeviceId {
                 vendor: Vendor::Hip,
                 ordinal,
             },
-            name: library::text(&card.name),
+            name: library::text(&gpu.name),
             target: Target {
                 vendor: Vendor::Hip,
                 // Code for "gfx942" runs whatever follows in "gfx942:sramecc+:xnack-".
-                arch: library::text(&card.architecture)
+                arch: library::text(&gpu.architecture)
                     .split(':')
                     .take(1)
                     .collect(),
-                wave: card.warp_size as u32,
-                shared_memory: card.shared_memory_per_block as u32,
+                wave: gpu.warp_size as u32,
+                shared_memory: gpu.shared_memory_per_block as u32,
             },
-            memory: card.total_memory,
-            multiprocessors: card.multiprocessors as u32,
-            integrated: card.integrated != 0,
+            memory: gpu.total_memory,
+            multiprocessors: gpu.multiprocessors as u32,
+            integrated: gpu.integrated != 0,
             unusable: None,
         })
     }

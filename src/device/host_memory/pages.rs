@@ -15,7 +15,7 @@ use crate::{Error, Result};
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Mappings up to this size are all alike, so that any can be reused.
 pub(super) const MAPPING_BYTES: usize = 64 << 20;
-const MOST_KEPT_PAGES: usize = (256 << 20) / HUGE_PAGE;
+const MAX_KEPT_PAGES: usize = (256 << 20) / HUGE_PAGE;
 
 /// Pages that nothing uses and that have not gone back to the system.
 static KEPT_PAGES: AtomicUsize = AtomicUsize::new(0);
@@ -31,8 +31,8 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
-    /// Memory of which `len` bytes will be written. One that will be freed slowly should not keep
-    /// its pages, since nobody can reuse them before the last is free.
+    /// Memory of which `len` bytes will be written. With `keeps_pages`, freed pages are kept for reuse.
+    /// That suits only short-lived output, since no page is reused until the whole mapping is free.
     pub fn new(len: usize, keeps_pages: bool) -> Result<Arc<Self>> {
         let capacity = len.next_multiple_of(HUGE_PAGE).max(MAPPING_BYTES);
         let reused = (len <= MAPPING_BYTES).then(|| IDLE.lock().pop()).flatten();
@@ -54,7 +54,7 @@ impl Mapping {
             kept_pages: AtomicUsize::new(0),
         };
 
-        // A last page that would be largely waste stays small. Refused advice only costs speed.
+        // A mostly unused last page is not made huge. If the advice is refused, only speed is lost.
         let huge_bytes = (len + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE;
         mapping
             .map
@@ -106,7 +106,7 @@ impl Drop for Mapping {
     }
 }
 
-/// One huge page of a mapping, held by everything that lies on it.
+/// One huge page of a mapping, shared by the slabs that overlap it.
 pub(super) struct Page {
     pub mapping: Arc<Mapping>,
     pub offset: usize,
@@ -117,13 +117,13 @@ impl Drop for Page {
         if self.mapping.keeps_pages
             && KEPT_PAGES
                 .fetch_update(Relaxed, Relaxed, |kept| {
-                    (kept < MOST_KEPT_PAGES).then_some(kept + 1)
+                    (kept < MAX_KEPT_PAGES).then_some(kept + 1)
                 })
                 .is_ok()
         {
             self.mapping.kept_pages.fetch_add(1, Relaxed);
         } else {
-            // SAFETY: nothing lies on the page any more.
+            // SAFETY: no slab overlaps the page any more.
             unsafe { self.mapping.discard(self.offset, HUGE_PAGE) };
         }
     }

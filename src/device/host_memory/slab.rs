@@ -1,5 +1,5 @@
-//! The host memory of each piece of output. Pieces lie end to end, and a page is freed when the
-//! last batch on it drops.
+//! Host memory for output, in slabs. They lie end to end on huge pages, and a page is
+//! freed when the last batch on it drops.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -75,7 +75,7 @@ impl Slabs {
     }
 }
 
-/// The memory of one piece.
+/// The host memory that one part of the output is downloaded into.
 pub(crate) enum Slab {
     Small(MutableBuffer),
     Mapped(Mapped),
@@ -125,7 +125,7 @@ impl Slab {
     }
 }
 
-/// Has the system provide the pages that start in `bytes`. They are then in this core's cache.
+/// Faults in the huge pages that start in `bytes`. They are then in this core's cache.
 pub(crate) fn touch(bytes: &mut [u8]) {
     let first_page = bytes.as_ptr().align_offset(HUGE_PAGE);
     bytes

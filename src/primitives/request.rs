@@ -8,7 +8,7 @@ use crate::device::{Code, DeviceBuffer, DevicePtr, Stream, Target, kernel_enum, 
 
 kernel_enum! {
     /// One of the three buffers that items move between.
-    pub(super) enum Side as "Side" {
+    pub(super) enum BufferId as "BufferId" {
         /// Where they start. It is only read, and may be the same memory as `Home`.
         Input = "INPUT",
         /// Scratch memory, or the alternate of a double buffer.
@@ -20,8 +20,8 @@ kernel_enum! {
 
 kernel_struct! {
     #[derive(Default)]
-    pub(super) struct Addresses as "Column<u8>" {
-        /// Null for `u32` items that are their own places.
+    pub(super) struct ItemBuffers as "ItemBuffers<u8>" {
+        /// Null for `u32` items that are their own indices.
         pub input: DevicePtr<u8>,
         pub spare: DevicePtr<u8>,
         pub home: DevicePtr<u8>,
@@ -29,26 +29,26 @@ kernel_struct! {
 }
 
 kernel_struct! {
-    pub(super) struct ColumnsArgument as "Columns<u8>" {
-        keys: Addresses,
-        values: Addresses,
-        pub start: Code<Side>,
-        pub output: Code<Side>,
+    pub(super) struct SortBuffers as "SortBuffers<u8>" {
+        keys: ItemBuffers,
+        values: ItemBuffers,
+        pub start: Code<BufferId>,
+        pub output: Code<BufferId>,
     }
 }
 
-/// Keys or values. The default is no values.
+/// The buffers of the keys, or of the values. The default stands for no values.
 #[derive(Default)]
-pub(super) struct Column {
-    pub addresses: Addresses,
+pub(super) struct ClaimedBuffers {
+    pub addresses: ItemBuffers,
     pub item_bytes: usize,
     /// Whether the result may be left in the spare buffer.
     can_switch: bool,
     pooled_spare: Option<DeviceBuffer<u8>>,
 }
 
-impl Column {
-    /// The column is valid for as long as `buffers` is borrowed. Also returns its length.
+impl ClaimedBuffers {
+    /// The result is valid for as long as `buffers` is borrowed. Also returns their length.
     pub fn claim<T: Pod>(stream: &Stream, buffers: &mut Buffers<T>) -> Result<(Self, usize)> {
         let (len, input, spare, home) = match buffers {
             Buffers::InPlace(buffer) => {
@@ -75,8 +75,8 @@ impl Column {
                 )
             }
         };
-        let column = Self {
-            addresses: Addresses {
+        let claimed = Self {
+            addresses: ItemBuffers {
                 input: input.cast(),
                 spare: spare.cast(),
                 home: home.cast(),
@@ -85,16 +85,16 @@ impl Column {
             can_switch: matches!(buffers, Buffers::Double(_)),
             pooled_spare: None,
         };
-        Ok((column, len))
+        Ok((claimed, len))
     }
 
-    /// A column that is sorted in place, in a buffer that outlives it.
+    /// Claims a buffer that is sorted in place. It must outlive the result.
     pub fn in_place<T: Pod>(stream: &Stream, buffer: &mut DeviceBuffer<T>) -> Result<Self> {
         Ok(Self::claim(stream, &mut Buffers::InPlace(buffer))?.0)
     }
 
-    /// Makes each item start as its own place, whatever the buffer holds.
-    pub fn of_places(mut self) -> Self {
+    /// Makes each item start as its own index, whatever the buffer holds.
+    pub fn of_indices(mut self) -> Self {
         self.addresses.input = DevicePtr::NULL;
         self
     }
@@ -123,32 +123,32 @@ impl Column {
 }
 
 /// What an algorithm is asked to sort.
-pub struct Job<'a> {
+pub struct SortRequest<'a> {
     pub(super) stream: &'a Stream,
     pub(super) len: u32,
-    pub(super) keys: Column,
-    pub(super) values: Column,
+    pub(super) keys: ClaimedBuffers,
+    pub(super) values: ClaimedBuffers,
     pub(super) segments: Option<&'a Segments>,
     /// Where the algorithm leaves the result.
-    pub(super) output: Side,
+    pub(super) output: BufferId,
 }
 
-impl<'a> Job<'a> {
+impl<'a> SortRequest<'a> {
     pub(super) fn target(&self) -> &'static Target {
         &self.stream.device().info().target
     }
 
-    /// A job over the same places with other columns.
-    pub(super) fn with_columns(&self, keys: Column, values: Column) -> Self {
+    /// A request for the same length and segments, with other keys and values.
+    pub(super) fn with_buffers(&self, keys: ClaimedBuffers, values: ClaimedBuffers) -> Self {
         Self {
             keys,
             values,
-            output: Side::Home,
+            output: BufferId::Home,
             ..*self
         }
     }
 
-    /// The length of the longest stretch that has to be sorted, or a bound on it.
+    /// The length of the longest segment, or a bound on it. Without segments, the whole length.
     pub(super) fn longest(&self) -> u32 {
         self.segments
             .map_or(self.len, |segments| segments.longest().min(self.len))
@@ -159,26 +159,32 @@ impl<'a> Job<'a> {
         self.values.ensure_spare(self.stream, self.len)
     }
 
-    /// Where the forms allow it, makes the spare side the output, so that one move is enough.
+    /// Lets a sort of one pass end in the spare buffer, which saves copying back. That needs double
+    /// buffers, or an output apart from the input, which then serves as the spare.
     pub(super) fn prefer_one_move(&mut self) {
-        let mut columns = [&mut self.keys, &mut self.values];
-        let allows = |column: &&mut Column| {
-            column.is_empty() || column.can_switch || !column.starts_at_home()
+        let mut both = [&mut self.keys, &mut self.values];
+        let allows = |claimed: &&mut ClaimedBuffers| {
+            claimed.is_empty() || claimed.can_switch || !claimed.starts_at_home()
         };
-        if self.segments.is_none() && columns.iter().all(allows) {
-            for column in columns.iter_mut().filter(|column| !column.can_switch) {
-                column.addresses.spare = column.addresses.home;
+        if self.segments.is_none() && both.iter().all(allows) {
+            for claimed in both.iter_mut().filter(|claimed| !claimed.can_switch) {
+                claimed.addresses.spare = claimed.addresses.home;
             }
-            self.output = Side::Spare;
+            self.output = BufferId::Spare;
         }
     }
 
-    pub(super) fn columns_argument(&self) -> ColumnsArgument {
+    pub(super) fn buffers_argument(&self) -> SortBuffers {
         let at_home = self.keys.starts_at_home() && self.values.starts_at_home();
-        ColumnsArgument {
+        SortBuffers {
             keys: self.keys.addresses,
             values: self.values.addresses,
-            start: if at_home { Side::Home } else { Side::Input }.into(),
+            start: if at_home {
+                BufferId::Home
+            } else {
+                BufferId::Input
+            }
+            .into(),
             output: self.output.into(),
         }
     }

@@ -6,22 +6,22 @@ using Value = VALUE;
 
 // Items start in INPUT, which is only read and may be the same memory as HOME, and go back and forth
 // between SPARE and HOME.
-enum Side : u32 { INPUT, SPARE, HOME };
+enum BufferId : u32 { INPUT, SPARE, HOME };
 
-DEVICE Side side_after(Side side) { return side == SPARE ? HOME : SPARE; }
+DEVICE BufferId next_buffer(BufferId buffer) { return buffer == SPARE ? HOME : SPARE; }
 
-template <class T> struct Column {
-    using HostTwin = Column<u8>;
+template <class T> struct ItemBuffers {
+    using HostTwin = ItemBuffers<u8>;
 
     const T* input;
     T* spare;
     T* home;
 
-    METHOD const T* from(Side side) const { return side == INPUT ? input : to(side); }
-    METHOD T* to(Side side) const { return side == SPARE ? spare : home; }
+    METHOD const T* from(BufferId buffer) const { return buffer == INPUT ? input : to(buffer); }
+    METHOD T* to(BufferId buffer) const { return buffer == SPARE ? spare : home; }
 };
 
-// Reads every STRIDE-th item from `first` on, as far as `count`, of the stretch that starts at `begin`.
+// Reads every STRIDE-th item from `first` on, as far as `count`, of the range that starts at `begin`.
 template <u32 STRIDE, class From, class To, u32 ITEMS>
 DEVICE void read_strided(const From* items, u32 begin, u32 first, u32 count, To (&into)[ITEMS]) {
 #pragma unroll
@@ -30,17 +30,17 @@ DEVICE void read_strided(const From* items, u32 begin, u32 first, u32 count, To 
     }
 }
 
-template <class T> constexpr bool CAN_BE_PLACE = false;
-template <> constexpr bool CAN_BE_PLACE<u32> = true;
+template <class T> constexpr bool CAN_BE_INDEX = false;
+template <> constexpr bool CAN_BE_INDEX<u32> = true;
 
-// Reads items from the place `begin` on. With no buffer to read, a u32 is its own place, which saves
+// Reads items from the index `begin` on. With no buffer to read, a u32 is its own index, which saves
 // filling and reading indices.
-template <class T> struct PlaceReader {
+template <class T> struct ItemReader {
     const T* items;
     u32 begin;
 
     METHOD T operator[](u32 i) const {
-        if constexpr (CAN_BE_PLACE<T>) {
+        if constexpr (CAN_BE_INDEX<T>) {
             if (!items) return begin + i;
         }
         return (items + begin)[i];
@@ -48,15 +48,15 @@ template <class T> struct PlaceReader {
 
     // As `read_strided`.
     template <u32 STRIDE, u32 ITEMS> METHOD void read(u32 first, u32 count, T (&into)[ITEMS]) const {
-        if constexpr (CAN_BE_PLACE<T>) {
+        if constexpr (CAN_BE_INDEX<T>) {
 #pragma unroll
             for (u32 i = 0; i < ITEMS; ++i) into[i] = begin + first + i * STRIDE;
         }
-        // After a branch around the loads, the compiler would wait for them at once.
+        // A count of 0 and not a branch, after which the compiler would wait for the loads at once.
         read_strided<STRIDE>(items, begin, first, items ? count : 0, into);
     }
 
-    // Has a block start to fetch the first `count` items.
+    // Prefetches the first `count` items, with the whole block.
     template <u32 THREADS> METHOD void prefetch(u32 count) const {
         constexpr u32 PER_LINE = 128 / sizeof(T);
         if (!items) return;
@@ -65,16 +65,16 @@ template <class T> struct PlaceReader {
     }
 };
 
-template <class Key> struct Columns {
-    using HostTwin = Columns<u8>;
+template <class Key> struct SortBuffers {
+    using HostTwin = SortBuffers<u8>;
 
-    Column<Key> keys;
-    Column<Value> values;
+    ItemBuffers<Key> keys;
+    ItemBuffers<Value> values;
     // INPUT, or HOME where that is the same.
-    Side start;
+    BufferId start;
     // Where the sorted items must end up.
-    Side output;
+    BufferId output;
 
-    METHOD PlaceReader<Key> read_keys(Side side, u32 begin) const { return {keys.from(side), begin}; }
-    METHOD PlaceReader<Value> read_values(Side side, u32 begin) const { return {values.from(side), begin}; }
+    METHOD ItemReader<Key> read_keys(BufferId buffer, u32 begin) const { return {keys.from(buffer), begin}; }
+    METHOD ItemReader<Value> read_values(BufferId buffer, u32 begin) const { return {values.from(buffer), begin}; }
 };
