@@ -56,7 +56,12 @@ impl Emulator {
     }
 
     /// Runs a query in which this call fails. Returns the rows that came out, and how it ended.
-    async fn run_failing(&self, session: &Session, sql: &str, call: u64) -> (Answer, Result<()>) {
+    pub async fn run_failing(
+        &self,
+        session: &Session,
+        sql: &str,
+        call: u64,
+    ) -> (Answer, Result<()>) {
         let query = session.ctx.sql(sql).await.unwrap();
         let plan = query.create_physical_plan().await.unwrap();
         self.until_the_device_is_empty().await;
@@ -399,6 +404,9 @@ async fn a_slow_link_leaves_a_wide_view_payload_to_datafusion() {
         answer.assert_fell_back("the link is too slow");
         session.check_order(wide, &answer).await;
         session.agree("SELECT k FROM t ORDER BY k").await;
+        session
+            .agree("SELECT k FROM t ORDER BY length(text) + k")
+            .await;
         let in_memory = Table::try_new(rows.schema(), vec![rows]).unwrap();
         let mut sort = TableSort::by(vec![SortKey {
             column: 0,

@@ -24,6 +24,7 @@ mod session;
 mod small_limits;
 mod table;
 mod tpch;
+mod unused_columns;
 mod windows;
 #[cfg(feature = "parquet")]
 mod write_failures;

@@ -22,13 +22,14 @@ struct OrderedColumn {
 }
 
 impl OrderedColumns {
-    pub fn of(job: &Job) -> Self {
+    /// With `is_laid_out`, the input has the engine's columns, which start with the output's.
+    pub fn of(job: &Job, is_laid_out: bool) -> Self {
         let schema = job.stock.input().schema();
         let columns = job.outputs.iter().enumerate().filter_map(|(output, expr)| {
             let input = column_index(expr)?;
             let field = &schema.fields()[input];
             holds_ordered_dictionary(field).then(|| OrderedColumn {
-                input,
+                input: if is_laid_out { output } else { input },
                 output,
                 categories: Mutex::new(Categories::new(field.clone())),
             })

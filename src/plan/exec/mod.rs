@@ -3,6 +3,7 @@
 mod categories;
 mod deal;
 mod display;
+mod equivalent;
 mod feed;
 mod hold;
 mod host;

@@ -1,7 +1,6 @@
 //! Runs DataFusion's own operators over input that has been read part of the way.
 
 use std::collections::HashMap;
-use std::convert::identity;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,11 +10,9 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExprRef};
 use datafusion::physical_plan::coop::make_cooperative;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -24,17 +21,27 @@ use super::categories::OrderedColumns;
 use super::deal::Dealer;
 use super::feed::Feed;
 use super::memory::copy_of;
-use super::{Batches, Task};
+use super::{Batches, Task, equivalent};
 use crate::engine::slices;
 use crate::plan::Plan;
-use crate::plan::job::Kind;
+use crate::plan::job::{Kind, select};
 use crate::table::unshared;
 
-/// The job's operators, over replayed input.
+/// DataFusion's operators, over input that has been read in part or in whole.
 #[derive(Clone)]
 pub struct Replay {
     plan: Plan,
+    columns: Columns,
     ordered: OrderedColumns,
+}
+
+/// The columns of the batches that are replayed, which decide the operators that read them.
+#[derive(Clone, Copy, PartialEq)]
+enum Columns {
+    /// The input's, for the replaced operators.
+    Input,
+    /// The engine's, for [`equivalent`] operators.
+    Engine,
 }
 
 impl Replay {
@@ -44,7 +51,7 @@ impl Replay {
         let streams = feeds
             .into_iter()
             .map(|feed| (feed.partition, counted(task, feed.boxed())));
-        Self::new(task, properties, streams, identity)
+        Self::new(task, Columns::Input, properties, streams)
     }
 
     /// Over the batches taken back from the engine, and the rest of the input.
@@ -57,51 +64,60 @@ impl Replay {
         taken_back: Batches,
         batch_rows: usize,
     ) -> Result<Self> {
+        let columns = Columns::after_engine(task);
         let cut = move |batch| stream::iter(slices(batch, batch_rows).map(|rows| unshared(&rows)));
-        let taken_back = Dealer::new(restored(task, taken_back).map_ok(cut).try_flatten().boxed());
+        let taken_back = columns.of_engine_rows(task, taken_back);
+        let taken_back = Dealer::new(taken_back.map_ok(cut).try_flatten().boxed());
         let streams = feeds.into_iter().map(|feed| {
             let partition = feed.partition;
-            let batches = taken_back.clone().hand(partition).chain(feed);
+            let unread = columns.of_input_rows(task, feed.boxed());
+            let batches = taken_back.clone().hand(partition).chain(unread);
             (partition, counted(task, batches.boxed()))
         });
         // The engine keeps neither the order of the batches nor their partitions.
-        let properties = Arc::new(input_ordered_by(task, None));
-        Self::new(task, properties, streams, |input| match task.job.kind {
-            Kind::Merge => {
-                let sort = SortExec::new(task.job.ordering.clone(), input);
-                Arc::new(sort.with_preserve_partitioning(true))
-            }
-            _ => input,
-        })
+        let properties = columns.properties(task, None, task.job.stock.input_partitions());
+        Self::new(task, columns, properties, streams)
     }
 
-    /// Over rows that the engine has only sorted. The job's sort passes these on.
-    pub fn sorted(task: &Task, mut partition: usize, batches: Batches) -> Result<Self> {
-        let mut properties = input_ordered_by(task, Some(task.job.ordering.clone()));
-        if task.job.stock.mixes_partitions() {
+    /// Over rows that the engine has sorted, without computing their window.
+    pub fn sorted(task: &Task, partition: usize, batches: Batches) -> Result<Self> {
+        let columns = Columns::after_engine(task);
+        let ordering = match columns {
+            Columns::Input => task.job.ordering.clone(),
+            Columns::Engine => equivalent::ordering(&task.spec)?,
+        };
+        let (partition, partitions) = match task.job.stock.mixes_partitions() {
             // A repartition keeps the order of a single input.
-            (properties.partitioning, partition) = (Partitioning::UnknownPartitioning(1), 0);
-        }
-        let streams = [(partition, restored(task, batches))];
-        Self::new(task, Arc::new(properties), streams, identity)
+            true => (0, 1),
+            false => (partition, task.job.stock.input_partitions()),
+        };
+        let properties = columns.properties(task, Some(ordering), partitions);
+        let streams = [(partition, columns.of_engine_rows(task, batches))];
+        Self::new(task, columns, properties, streams)
     }
 
-    /// `prepare` adds any operators that come before the job's.
     fn new(
         task: &Task,
+        columns: Columns,
         properties: Arc<PlanProperties>,
         streams: impl IntoIterator<Item = (usize, Batches)>,
-        prepare: impl FnOnce(Plan) -> Plan,
     ) -> Result<Self> {
-        let ordered = OrderedColumns::of(&task.job);
+        let ordered = OrderedColumns::of(&task.job, columns == Columns::Engine);
         let observed = |(partition, batches)| (partition, ordered.observe(batches));
         let streams = Mutex::new(streams.into_iter().map(observed).collect());
-        let input = prepare(Arc::new(ReplayExec {
+        let input = Arc::new(ReplayExec {
             properties,
             streams,
-        }));
-        let plan = task.job.stock.over(input)?.top().clone();
-        Ok(Self { plan, ordered })
+        });
+        let plan = match columns {
+            Columns::Input => task.job.stock.over(input)?.top().clone(),
+            Columns::Engine => equivalent::operators(&task.job.stock, &task.spec, input)?,
+        };
+        Ok(Self {
+            plan,
+            columns,
+            ordered,
+        })
     }
 
     pub fn execute(
@@ -113,9 +129,59 @@ impl Replay {
         if task.job.kind == Kind::Merge {
             context = fit_added_sorts(task, context);
         }
-        let output = self.plan.execute(partition, context)?;
+        let mut output = self.plan.execute(partition, context)?.boxed();
         task.metrics.adopt(&self.plan)?;
+        if self.columns == Columns::Engine {
+            // Equivalent operators have other names for the columns, and the keys after them.
+            let schema = task.job.stock.top().schema();
+            let rename = move |batch| select(&batch, 0..schema.fields().len(), &schema);
+            output = output.map(move |batch| rename(batch?)).boxed();
+        }
         Ok(self.ordered.restore(output))
+    }
+}
+
+impl Columns {
+    /// For rows that come back from the engine. A replaced merge could not sort them.
+    fn after_engine(task: &Task) -> Self {
+        match task.layout.has_all_input() && task.job.kind != Kind::Merge {
+            true => Self::Input,
+            false => Self::Engine,
+        }
+    }
+
+    fn of_engine_rows(self, task: &Task, batches: Batches) -> Batches {
+        let layout = task.layout.clone();
+        match self {
+            Self::Input => batches.map(move |batch| layout.restore(&batch?)).boxed(),
+            Self::Engine => batches,
+        }
+    }
+
+    fn of_input_rows(self, task: &Task, batches: Batches) -> Batches {
+        let layout = task.layout.clone();
+        match self {
+            Self::Input => batches,
+            Self::Engine => batches.map(move |batch| layout.for_engine(&batch?)).boxed(),
+        }
+    }
+
+    /// The properties of a source of these columns, of whose rows only `ordering` is known.
+    fn properties(
+        self,
+        task: &Task,
+        ordering: Option<LexOrdering>,
+        partitions: usize,
+    ) -> Arc<PlanProperties> {
+        let input = task.job.stock.input();
+        let schema = match self {
+            Self::Input => input.schema(),
+            Self::Engine => task.layout.schema().clone(),
+        };
+        let properties = PlanProperties::clone(input.properties())
+            .with_eq_properties(EquivalenceProperties::new_with_orderings(schema, ordering))
+            .with_partitioning(Partitioning::UnknownPartitioning(partitions));
+        Arc::new(properties)
     }
 }
 
@@ -125,28 +191,11 @@ fn fit_added_sorts(task: &Task, context: Arc<TaskContext>) -> Arc<TaskContext> {
     let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else {
         return context;
     };
-    let sorts = task
-        .job
-        .stock
-        .input()
-        .output_partitioning()
-        .partition_count();
+    let sorts = task.job.stock.input_partitions();
     let mut config = context.session_config().clone();
     let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
     *set_aside = (*set_aside).min(limit / (4 * sorts.max(1)));
     Arc::new(copy_of(&context).with_session_config(config))
-}
-
-/// The properties of the job's input, with nothing known about its rows but `ordering`.
-fn input_ordered_by(task: &Task, ordering: Option<LexOrdering>) -> PlanProperties {
-    let input = task.job.stock.input();
-    let known = EquivalenceProperties::new_with_orderings(input.schema(), ordering);
-    PlanProperties::clone(input.properties()).with_eq_properties(known)
-}
-
-fn restored(task: &Task, batches: Batches) -> Batches {
-    let layout = task.layout.clone();
-    batches.map(move |batch| layout.restore(&batch?)).boxed()
 }
 
 fn counted(task: &Task, batches: Batches) -> Batches {

@@ -22,7 +22,7 @@ use super::{Batches, Task, reread};
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::Mode;
-use crate::plan::job::{Kind, column_index};
+use crate::plan::job::Kind;
 use crate::plan::rule::estimated_bytes;
 use crate::policy::{CpuReason, Placement, Thresholds, streaming, transfer_cost};
 
@@ -83,7 +83,7 @@ impl Run {
             Ok(gpu) => gpu,
             Err(error) => return self.after_error(error, None).await,
         };
-        if let Some(reason) = self.costly_transfer(&gpu) {
+        if let Some(reason) = self.costly_transfer(&gpu)? {
             return self.decline(reason);
         }
         let scan_filter = ScanFilter::of(&self.task.job).map(Arc::new);
@@ -137,18 +137,21 @@ impl Run {
         Ok(placement)
     }
 
-    fn costly_transfer(&self, gpu: &Gpu) -> Option<CpuReason> {
-        let job = &self.task.job;
+    /// Judges the first batch of each input partition, in the columns that would be uploaded.
+    fn costly_transfer(&self, gpu: &Gpu) -> Result<Option<CpuReason>> {
+        if self.task.job.fetch.is_some() {
+            return Ok(None);
+        }
         // Under `require` nothing is held, so the sample is empty.
-        let sample = self.feeds.iter().filter_map(|feed| feed.held.front());
-        let is_key = |column| {
-            job.ordering
-                .iter()
-                .any(|key| column_index(&key.expr) == Some(column))
-        };
-        job.fetch
-            .is_none()
-            .then(|| transfer_cost::for_sample(sample, is_key, gpu.link_speed()))?
+        let first = self.feeds.iter().filter_map(|feed| feed.held.front());
+        let sample = first.map(|batch| self.task.layout.for_engine(batch));
+        let sample: Vec<_> = sample.collect::<Result<_>>()?;
+        let is_key = |column| self.task.spec.keys.iter().any(|key| key.column == column);
+        Ok(transfer_cost::for_sample(
+            sample.iter(),
+            is_key,
+            gpu.link_speed(),
+        ))
     }
 
     /// Why a limited pool should not hold rows that DataFusion would stream, if it should not.

@@ -4,24 +4,27 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
-/// Turns input batches into the engine's batches, and back again for a replay.
+/// Turns input batches into the engine's batches, which hold only what the keys or the output need.
+///
+/// For `SELECT id FROM t ORDER BY length(body)`, the input is `[id, body]` and the engine gets
+/// `[id, length(body)]`.
 #[derive(Debug)]
 pub struct Layout {
     input: SchemaRef,
     columns: Vec<PhysicalExprRef>,
-    /// Where each input column is among `columns`.
-    input_positions: Vec<usize>,
+    /// Where each input column is among `columns`. `None` if any is left out.
+    input_positions: Option<Vec<usize>>,
     schema: SchemaRef,
 }
 
 impl Layout {
-    /// Lays out `outputs` under the leading fields of `output`, then what they lack of `others`
-    /// and of the input. Also returns where each of `others` is.
+    /// Lays out `outputs` under the leading fields of `output`, then those of `others` that are
+    /// not among them. Also returns the position of each of `others`.
     pub fn new(
         input: SchemaRef,
         output: &Schema,
@@ -30,7 +33,7 @@ impl Layout {
     ) -> Result<(Self, Vec<usize>)> {
         let mut columns = outputs.to_vec();
         let mut fields = output.fields()[..outputs.len()].to_vec();
-        let mut place = |expr: &PhysicalExprRef| -> Result<usize> {
+        let place = |expr: &PhysicalExprRef| -> Result<usize> {
             if let Some(position) = columns.iter().position(|column| same_values(column, expr)) {
                 return Ok(position);
             }
@@ -39,11 +42,14 @@ impl Layout {
             columns.push(expr.clone());
             Ok(columns.len() - 1)
         };
-        let positions = others.iter().map(&mut place).collect::<Result<_>>()?;
-        let input_positions = all_columns(&input)
-            .iter()
-            .map(place)
-            .collect::<Result<_>>()?;
+        let positions = others.iter().map(place).collect::<Result<_>>()?;
+        let input_positions = (0..input.fields().len())
+            .map(|index| {
+                columns
+                    .iter()
+                    .position(|column| column_index(column) == Some(index))
+            })
+            .collect();
         let layout = Self {
             input,
             columns,
@@ -65,12 +71,28 @@ impl Layout {
         batch(&self.schema, columns, rows)
     }
 
+    /// Whether [`Self::restore`] can rebuild the input.
+    pub fn has_all_input(&self) -> bool {
+        self.input_positions.is_some()
+    }
+
     /// The inverse of [`Self::for_engine`].
     pub fn restore(&self, laid_out: &RecordBatch) -> Result<RecordBatch> {
-        let positions = self.input_positions.iter();
-        let columns = positions.map(|&at| laid_out.column(at).clone()).collect();
-        batch(&self.input, columns, laid_out.num_rows())
+        let Some(positions) = &self.input_positions else {
+            return internal_err!("the engine was not given every input column");
+        };
+        select(laid_out, positions.iter().copied(), &self.input)
     }
+}
+
+/// The columns of `rows` at `positions`, under the fields of `schema`.
+pub fn select(
+    rows: &RecordBatch,
+    positions: impl Iterator<Item = usize>,
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
+    let columns = positions.map(|at| rows.column(at).clone()).collect();
+    batch(schema, columns, rows.num_rows())
 }
 
 /// A reference to each column of `schema`.

@@ -9,7 +9,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 
 use crate::engine::{SortKey, SortSpec, Window, WindowFunction};
-pub use layout::{Layout, all_columns, column_index};
+pub use layout::{Layout, all_columns, column_index, select};
 pub use stock::{Stock, is_exchange};
 
 /// What a run of operators computes, in terms of its input.

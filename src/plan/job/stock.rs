@@ -41,6 +41,10 @@ impl Stock {
         self.0[0].children()[0]
     }
 
+    pub fn input_partitions(&self) -> usize {
+        self.input().output_partitioning().partition_count()
+    }
+
     /// Whether rows cross from one partition to another.
     pub fn mixes_partitions(&self) -> bool {
         self.0.iter().any(is_exchange)
@@ -50,7 +54,7 @@ impl Stock {
     pub fn sorts(&self) -> usize {
         match self.mixes_partitions() {
             true => 1,
-            false => self.input().output_partitioning().partition_count(),
+            false => self.input_partitions(),
         }
     }
 
