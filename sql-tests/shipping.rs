@@ -12,13 +12,15 @@ use tempfile::TempDir;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 8] = [
     "SELECT * FROM t ORDER BY k",
     "SELECT id + 1 FROM t ORDER BY k",
     "SELECT id + 1 FROM t ORDER BY k / 2.0 LIMIT 300",
     "SELECT id + 1 FROM t ORDER BY k LIMIT 15000 OFFSET 5",
     "SELECT id, rank() OVER (PARTITION BY id % 7 ORDER BY k) + 1 FROM t ORDER BY k",
     "SELECT DISTINCT ON (id % 700) id + 1 FROM t ORDER BY id % 700, k",
+    "SELECT id, sum(k) OVER (ORDER BY k ROWS 2 PRECEDING) FROM t ORDER BY k LIMIT 50 OFFSET 5",
+    "SELECT id % 7 AS g, median(k) FROM t GROUP BY g ORDER BY g",
 ];
 
 async fn session(mode: &str) -> (SessionContext, TempDir) {

@@ -11,9 +11,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion_gpu_sort::{CpuFallbackExec, Mode};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion_gpu_sort::{CpuFallbackExec, CpuReason, Mode};
 use datafusion_sqllogictest::{read_dir_recursive, setup_scratch_dir};
 use futures::FutureExt;
 use sqllogictest::{TestError, TestErrorKind, parse_file};
@@ -247,21 +248,36 @@ fn count_sorts(ran: &Ran, sql: &str, tally: &mut Tally) {
     for reason in &ran.report.fallback_reasons {
         tally.add(format!("sorts on the CPU: {reason}"), 1);
     }
+    for reason in &ran.report.other_cpu_reasons {
+        // Counted by use, since there are dozens of functions.
+        let kind = match reason {
+            CpuReason::UnsupportedFunction { usage, .. } => format!("a function {usage}"),
+            other => other.to_string(),
+        };
+        tally.add(format!("other operators on the CPU: {kind}"), 1);
+    }
     tally.add(
-        "sorts on the CPU with no reason given",
-        unexplained_sorts(plan, false),
+        "sorts, windows and ordered aggregates on the CPU with no reason given",
+        unexplained(plan, false),
     );
 }
 
-fn unexplained_sorts(plan: &Plan, explained: bool) -> usize {
-    let sorts = plan.downcast_ref::<SortExec>().is_some_and(|sort| {
-        let input = sort.input().equivalence_properties();
-        !input.ordering_satisfy(sort.expr().clone()).unwrap()
-    });
-    // A reason covers the first sort below it.
-    let below = plan.is::<CpuFallbackExec>() || (explained && !plan.is::<SortExec>());
+/// How many operators of `plan` need a reason and lack one.
+fn unexplained(plan: &Plan, has_reason: bool) -> usize {
+    let is_ordered_aggregate = plan
+        .downcast_ref::<AggregateExec>()
+        .is_some_and(|aggregate| {
+            let mut calls = aggregate.aggr_expr().iter();
+            aggregate.mode().output_mode() == AggregateOutputMode::Final
+                && calls.any(|call| !call.order_bys().is_empty() || call.fun().name() == "median")
+        });
+    let is_window = plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>();
+    let needs_reason = plan.is::<SortExec>() || is_window || is_ordered_aggregate;
+    // A reason covers the first such operator below it.
+    let below = plan.is::<CpuFallbackExec>() || (has_reason && !needs_reason);
     let children = plan.children().into_iter();
-    usize::from(sorts && !explained) + children.map(|c| unexplained_sorts(c, below)).sum::<usize>()
+    let among_children: usize = children.map(|child| unexplained(child, below)).sum();
+    usize::from(needs_reason && !has_reason) + among_children
 }
 
 fn sql(record: &Record) -> Option<&str> {

@@ -1,4 +1,4 @@
-//! The plan node that says why a sort stays with DataFusion.
+//! The plan node that says why an operator stays with DataFusion.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use super::proto;
 use super::{Plan, only_child};
 use crate::policy::CpuReason;
 
-/// Stands above a sort that the rule left to DataFusion, so that `EXPLAIN` shows the reason.
+/// Stands above a sort, a window or an ordered aggregate that the rule left to DataFusion, so that
+/// `EXPLAIN` shows the reason.
 ///
 /// It does no work: executing it returns its child's stream.
 #[derive(Debug)]
@@ -33,7 +34,7 @@ impl CpuFallbackExec {
         })
     }
 
-    /// Why the sort below is not on the GPU.
+    /// Why the operator below is not on the GPU.
     pub fn cpu_reason(&self) -> &CpuReason {
         &self.reason
     }
@@ -71,6 +72,10 @@ impl ExecutionPlan for CpuFallbackExec {
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
+    }
+
+    fn supports_limit_pushdown(&self) -> bool {
+        true
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {

@@ -20,6 +20,9 @@ pub struct SortReport {
     pub cpu_reasons: Vec<CpuReason>,
     /// The same in words.
     pub fallback_reasons: Vec<String>,
+    /// A reason for each window and ordered aggregate that was left to DataFusion, and for each
+    /// sort whose input was already in order. A sort below one of these may still use the GPU.
+    pub other_cpu_reasons: Vec<CpuReason>,
     /// The metrics of every [`GpuSortExec`].
     pub metrics: MetricsSet,
 }
@@ -37,7 +40,11 @@ impl SortReport {
                 report.cpu_reasons.extend(sort.cpu_reasons());
                 report.metrics.extend(sort.metrics().into_iter().flatten());
             } else if let Some(fallback) = node.downcast_ref::<CpuFallbackExec>() {
-                report.cpu_reasons.push(fallback.cpu_reason().clone());
+                let reason = fallback.cpu_reason().clone();
+                match reason.is_fallback() {
+                    true => report.cpu_reasons.push(reason),
+                    false => report.other_cpu_reasons.push(reason),
+                }
             }
             pending.extend(node.children().into_iter().map(AsRef::as_ref));
         }

@@ -1,11 +1,13 @@
-//! Every reason for which a sort runs on the CPU, with its words and its remedy.
+//! Every reason for which work stays on the CPU, with its message and its remedy.
 
 use std::fmt;
 
 use super::streaming::{MAX_SMALL_LIMIT, MAX_STREAMED_BYTES};
 use crate::Error;
 
-/// Why a sort ran on the CPU. It displays as the text that `EXPLAIN` shows.
+/// Why a sort, a window or an ordered aggregate ran on the CPU.
+///
+/// It displays as the text that `EXPLAIN` shows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum CpuReason {
@@ -51,10 +53,39 @@ pub enum CpuReason {
     SlowTransfer,
     /// The GPU sorted the rows in several runs, so DataFusion computed the window over them.
     WindowLargerThanDevice,
+    /// The input of a sort is already in order, so DataFusion passes it on.
+    AlreadySorted,
+    /// The GPU lacks a window function or an ordered aggregate, or lacks this use of one.
+    UnsupportedFunction {
+        /// Its name in SQL, such as `median`.
+        function: String,
+        /// The use, such as `with IGNORE NULLS`.
+        usage: &'static str,
+    },
+    /// `lag` or `lead` of an expression is under a `LIMIT`. The GPU would evaluate the expression
+    /// for every row, and it might fail in one that DataFusion never reaches.
+    ShiftUnderLimit {
+        /// `lag` or `lead`.
+        function: String,
+    },
 }
 
 impl CpuReason {
-    /// What the user can change to have the GPU do the sort, if anything.
+    pub(crate) fn unsupported(function: &str, usage: &'static str) -> Self {
+        let function = function.into();
+        Self::UnsupportedFunction { function, usage }
+    }
+
+    /// Whether this is about a sort that the GPU gave up. Otherwise it is about an operator that
+    /// sorts no input, and any sort below that operator may still be on the GPU.
+    pub(crate) fn is_fallback(&self) -> bool {
+        !matches!(
+            self,
+            Self::AlreadySorted | Self::UnsupportedFunction { .. } | Self::ShiftUnderLimit { .. }
+        )
+    }
+
+    /// What the user can change to have the GPU do the work, if anything.
     pub fn remedy(&self) -> Option<&'static str> {
         Some(match self {
             Self::Off => "set gpu_sort.mode to 'auto'",
@@ -65,6 +96,7 @@ impl CpuReason {
             Self::WindowTopN => "turn off datafusion.optimizer.enable_window_topn",
             Self::SmallLimit { .. } | Self::LargeStreamedInput => "set gpu_sort.mode to 'require'",
             Self::WindowLargerThanDevice => "raise gpu_sort.device_memory_limit if it is set",
+            Self::ShiftUnderLimit { .. } => "compute the expression in a subquery",
             _ => return None,
         })
     }
@@ -108,6 +140,16 @@ impl fmt::Display for CpuReason {
             Self::SlowTransfer => "the link is too slow for this many bytes a row",
             Self::WindowLargerThanDevice => {
                 "the input is larger than the device, so the GPU only sorts it"
+            }
+            Self::AlreadySorted => "the input is already in order",
+            Self::UnsupportedFunction { function, usage } => {
+                return write!(f, "the GPU does not compute {function} {usage}");
+            }
+            Self::ShiftUnderLimit { function } => {
+                return write!(
+                    f,
+                    "a LIMIT may skip rows in which the argument of {function} fails"
+                );
             }
         })
     }

@@ -20,6 +20,7 @@ mod property;
 #[cfg(feature = "parquet")]
 mod pruning;
 mod random;
+mod reasons;
 mod session;
 mod small_limits;
 mod table;

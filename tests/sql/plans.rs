@@ -96,10 +96,11 @@ async fn merges() {
     let over_window = "SELECT *, sum(k) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY g, id";
     assert_snapshot!(auto(over_window).await, @"
     GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], partitions=merged
-      BoundedWindowAggExec
-        GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], partitions=preserved
-          RepartitionExec
-            DataSourceExec
+      CpuFallbackExec: reason=the GPU does not compute sum in a window
+        BoundedWindowAggExec
+          GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], partitions=preserved
+            RepartitionExec
+              DataSourceExec
     ");
 }
 
@@ -121,11 +122,12 @@ async fn merge_join() {
 #[tokio::test]
 async fn ordered_aggregate() {
     assert_snapshot!(auto("SELECT g, array_agg(id ORDER BY k) FROM t GROUP BY g").await, @"
-    AggregateExec
-      RepartitionExec
-        AggregateExec
-          GpuSortExec: expr=[k@1 ASC NULLS LAST], partitions=preserved
-            DataSourceExec
+    CpuFallbackExec: reason=the GPU does not compute array_agg as an aggregate
+      AggregateExec
+        RepartitionExec
+          AggregateExec
+            GpuSortExec: expr=[k@1 ASC NULLS LAST], partitions=preserved
+              DataSourceExec
     ");
 }
 
@@ -164,7 +166,8 @@ async fn unbounded_input() {
 #[tokio::test]
 async fn a_second_pass_changes_nothing() {
     let session = session().set("gpu_sort.mode", "auto");
-    let sql = "SELECT * FROM (SELECT * FROM t ORDER BY k LIMIT 5) ORDER BY g";
+    let sql = "SELECT *, sum(k) OVER (ORDER BY id) FROM (SELECT * FROM t ORDER BY k LIMIT 5)
+        ORDER BY g";
     let plan = session
         .ctx
         .sql(sql)

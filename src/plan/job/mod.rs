@@ -9,6 +9,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 
 use crate::engine::{SortKey, SortSpec, Window, WindowFunction};
+use crate::policy::CpuReason;
 pub use layout::{Layout, all_columns, column_index, select};
 pub use stock::{Stock, is_exchange};
 
@@ -30,6 +31,9 @@ pub struct Job {
     /// Another branch of the plan has a join that cannot spill.
     pub is_beside_join: bool,
 }
+
+/// The job of an operator, or the reason why the GPU has none for it.
+pub type Attempt = Result<Job, CpuReason>;
 
 /// How DataFusion's operators go about a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +69,14 @@ impl Job {
             fetch,
             ..self.clone()
         })
+    }
+
+    /// `self`, if the engine takes its types. Otherwise the reason names `function`.
+    pub fn if_supported(self, function: &str) -> Attempt {
+        match self.for_engine() {
+            Ok(_) => Ok(self),
+            Err(_) => Err(CpuReason::unsupported(function, "for these types")),
+        }
     }
 
     /// The job in the engine's terms. Fails if the GPU cannot take it.

@@ -54,9 +54,11 @@ pub fn bring_to_sort(plan: &Plan, options: &GpuSortOptions) -> Option<Plan> {
     let merge = as_merge(plan)?;
     let joined = |merge: &Plan| {
         let above = Above::default();
-        find_job(merge, &above).is_some_and(|job| {
-            job.kind == Kind::Sort && Verdict::on(&job, &above, options) == Verdict::Gpu
-        })
+        find_job(merge, &above)
+            .and_then(Result::ok)
+            .is_some_and(|job| {
+                job.kind == Kind::Sort && Verdict::on(&job, &above, options) == Verdict::Gpu
+            })
     };
     let equivalent = |rearranged: &Plan| {
         let properties = rearranged.equivalence_properties();

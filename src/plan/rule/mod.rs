@@ -1,7 +1,7 @@
 //! The optimizer rule: walks the plan from the top and replaces the widest job at each node.
 
 mod above;
-mod distinct_on;
+mod aggregate;
 mod merge;
 mod restore;
 mod sort;
@@ -16,9 +16,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 
-use super::job::Job;
+use super::job::Attempt;
 use super::limit::with_exact_top_k;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
+use crate::policy::CpuReason;
 use above::Above;
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
@@ -37,7 +38,10 @@ impl GpuSortRule {
     /// This is for a part of a plan that was made elsewhere. The operators that have metrics keep
     /// their number and their order, and every row stays in its partition.
     pub fn one_for_one(plan: &Plan, options: &GpuSortOptions) -> Result<Plan> {
-        let single: Finder = |plan, _| sort::each_partition(plan).or_else(|| merge::find(plan));
+        let single: Finder = |plan, _| {
+            let job = sort::each_partition(plan).or_else(|| merge::find(plan));
+            job.map(Ok)
+        };
         match options.mode {
             Mode::Off => Ok(plan.clone()),
             _ => {
@@ -73,18 +77,23 @@ impl PhysicalOptimizerRule for GpuSortRule {
     }
 }
 
-type Finder = fn(&Plan, &Above) -> Option<Job>;
+type Finder = fn(&Plan, &Above) -> Option<Attempt>;
 
 fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -> Result<Plan> {
     if plan.is::<GpuSortExec>() || plan.is::<CpuFallbackExec>() {
         return Ok(plan.clone());
     }
-    let Some(mut job) = find(plan, above) else {
+    let with_children_rewritten = || {
         let children = plan.children().into_iter().enumerate();
         let children = children
             .map(|(index, child)| rewrite(child, &above.for_child(plan, index), options, find))
             .collect::<Result<_>>()?;
-        return replace_children_if_necessary(plan.clone(), children);
+        replace_children_if_necessary(plan.clone(), children)
+    };
+    let mut job = match find(plan, above) {
+        None => return with_children_rewritten(),
+        Some(Err(reason)) => return Ok(CpuFallbackExec::above(with_children_rewritten()?, reason)),
+        Some(Ok(job)) => job,
     };
 
     job.is_beside_join = above.is_beside_join;
@@ -106,13 +115,15 @@ fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -
 }
 
 /// The job of `plan` and as many operators below it as possible.
-fn find_job(plan: &Plan, above: &Above) -> Option<Job> {
-    // Where the engine cannot do all of one of these, it may still do the sort inside it.
-    let whole = |job: &Job| job.for_engine().is_ok();
-    window::find(plan, above)
-        .or_else(|| distinct_on::find(plan, above))
-        .filter(whole)
+///
+/// It is `None` for an operator that is no sort, merge, window or ordered aggregate.
+fn find_job(plan: &Plan, above: &Above) -> Option<Attempt> {
+    let job = window::find_under_merge(plan, above)
         .or_else(|| sort::find(plan))
         .or_else(|| window::find_top_of_partitions(plan))
-        .or_else(|| merge::find(plan))
+        .or_else(|| merge::find(plan));
+    job.map(Ok)
+        .or_else(|| window::find(plan, above))
+        .or_else(|| aggregate::find(plan, above))
+        .or_else(|| sort::keys_of(plan).map(|_| Err(CpuReason::AlreadySorted)))
 }

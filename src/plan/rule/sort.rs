@@ -1,5 +1,6 @@
 //! Finds plain sorts, with the merge and the choice of columns above them.
 
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
@@ -28,20 +29,21 @@ pub fn find_whole_rows(plan: &Plan) -> Option<Job> {
 
 /// A sort by itself.
 pub fn each_partition(plan: &Plan) -> Option<Job> {
-    let (ordering, input) = match plan.downcast_ref::<SortExec>() {
-        Some(sort) => (sort.expr(), sort.input()),
-        None => plan
-            .downcast_ref::<PartialSortExec>()
-            .map(|sort| (sort.expr(), sort.input()))?,
-    };
+    let ordering = keys_of(plan)?;
     // DataFusion passes on input that is already in order.
-    let properties = input.equivalence_properties();
+    let properties = plan.children()[0].equivalence_properties();
     if properties.ordering_satisfy(ordering.clone()).ok()? {
         return None;
     }
     let mut job = Job::new(Stock::new(plan), Kind::Sort, ordering.clone());
     job.fetch = plan.fetch();
     Some(job)
+}
+
+/// `None` unless `plan` is one of DataFusion's sorts.
+pub fn keys_of(plan: &Plan) -> Option<&LexOrdering> {
+    let full = plan.downcast_ref().map(SortExec::expr);
+    full.or_else(|| plan.downcast_ref().map(PartialSortExec::expr))
 }
 
 /// A sort under any number of projections that only choose columns.

@@ -1,5 +1,7 @@
 //! Finds windows whose functions all follow from where the sorted keys change.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
@@ -7,33 +9,41 @@ use datafusion::functions_window::rank::{dense_rank_udwf, rank_udwf};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::{
-    StandardWindowExpr, StandardWindowFunctionExpr, WindowExpr,
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr,
+    StandardWindowFunctionExpr, WindowExpr,
 };
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::partitioned_topk::{PartitionedTopKExec, WindowFnKind};
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, Partitioning};
 
 use super::above::Above;
 use super::{merge, sort};
 use crate::engine::{Ranking, Window, WindowFunction};
 use crate::plan::Plan;
-use crate::plan::job::{Job, Kind, Stock, column_index};
+use crate::plan::job::{Attempt, Job, Kind, Stock, column_index};
+use crate::policy::CpuReason;
 
-/// A window with the sort below it, and with the repartition below and the merge above
-/// where it can.
-pub fn find(plan: &Plan, above: &Above) -> Option<Job> {
-    let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else {
-        return over_sort(plan, above);
-    };
+const OTHER_KEYS: &str = "over a sort whose keys differ from the window's";
+
+/// A window with the sort below it, and with the repartition below that where it can.
+pub fn find(plan: &Plan, above: &Above) -> Option<Attempt> {
+    let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let exprs = bounded.or_else(|| plan.downcast_ref().map(WindowAggExec::window_expr))?;
+    Some(over_sort(plan, exprs, above))
+}
+
+/// The same, with the merge above it.
+pub fn find_under_merge(plan: &Plan, above: &Above) -> Option<Job> {
+    let merge = plan.downcast_ref::<SortPreservingMergeExec>()?;
     // One sort in place of the merge has all the orders of the window.
     let above_window = Above {
         needs_partitioning: false,
         ..above.for_child(plan, 0)
     };
-    let job = over_sort(merge.input(), &above_window)?;
+    let job = find(merge.input(), &above_window)?.ok()?;
     // Without the repartition, a replay could not bring the rows of a window together again.
     if merge.fetch().is_some() || !job.stock.mixes_partitions() {
         return None;
@@ -66,26 +76,32 @@ pub fn absorb_repartition(stock: &mut Stock, above: &Above) {
     }
 }
 
-fn over_sort(plan: &Plan, above: &Above) -> Option<Job> {
-    let window = plan.downcast_ref::<BoundedWindowAggExec>()?;
-    let mut job = sort::find_whole_rows(window.input())?;
-    if window.input_order_mode != InputOrderMode::Sorted || job.fetch.is_some() {
-        return None;
+fn over_sort(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], above: &Above) -> Attempt {
+    let calls: Vec<_> = exprs.iter().map(Call::of).collect::<Result<_, _>>()?;
+    let unsupported = |usage| calls[0].unsupported(usage);
+    let window = plan
+        .downcast_ref::<BoundedWindowAggExec>()
+        .ok_or_else(|| unsupported("with this frame"))?;
+    if window.input().is::<PartitionedTopKExec>() {
+        return Err(unsupported("over the rows that enable_window_topn selects"));
     }
-    let exprs = window.window_expr();
-    let partition_keys = count_partition_keys(&job.ordering, exprs[0].as_ref())?;
+    let mut job = sort::find_whole_rows(window.input())
+        .filter(|job| window.input_order_mode == InputOrderMode::Sorted && job.fetch.is_none())
+        .ok_or_else(|| unsupported("in a window that has no sort of its own"))?;
+    let partition_keys = count_partition_keys(&job.ordering, calls[0].expr)
+        .ok_or_else(|| unsupported(OTHER_KEYS))?;
     let fields = window.schema().fields()[job.outputs.len()..].to_vec();
     let mut functions = vec![];
-    for (expr, field) in exprs.iter().zip(fields) {
-        if count_partition_keys(&job.ordering, expr.as_ref())? != partition_keys {
-            return None;
+    for (call, field) in calls.iter().zip(fields) {
+        if count_partition_keys(&job.ordering, call.expr) != Some(partition_keys) {
+            return Err(call.unsupported(OTHER_KEYS));
         }
-        let function = function(expr.as_ref(), field.data_type(), &mut job)?;
+        let function = call.for_engine(field.data_type(), &mut job)?;
+        if above.stops_early && job.shifted.iter().any(|expr| column_index(expr).is_none()) {
+            let function = call.udf.fun().name().into();
+            return Err(CpuReason::ShiftUnderLimit { function });
+        }
         functions.push((field, function));
-    }
-    // We evaluate what is shifted for every row, which may fail in one that DataFusion never reaches.
-    if above.stops_early && job.shifted.iter().any(|expr| column_index(expr).is_none()) {
-        return None;
     }
     let bounds = above.upper_bounds.iter().filter_map(|&(column, bound)| {
         match functions.get(column.checked_sub(job.outputs.len())?)? {
@@ -100,7 +116,7 @@ fn over_sort(plan: &Plan, above: &Above) -> Option<Job> {
     });
     job.stock.push(plan);
     absorb_repartition(&mut job.stock, above);
-    Some(job)
+    job.if_supported(calls[0].udf.fun().name())
 }
 
 /// How many leading keys make up PARTITION BY, if they do.
@@ -121,27 +137,80 @@ fn has_same_ties(ordering: &LexOrdering, expr: &dyn WindowExpr) -> bool {
         && expr.order_by().iter().all(sorted)
 }
 
-fn function(expr: &dyn WindowExpr, result: &DataType, job: &mut Job) -> Option<WindowFunction> {
-    let standard = expr.as_any().downcast_ref::<StandardWindowExpr>()?;
-    let call = standard.get_standard_func_expr().as_any();
-    let call = call.downcast_ref::<WindowUDFExpr>()?;
-    // Compared by identity: a user's function may go by one of these names.
-    let function = call.fun();
-    let ranking = if *function == row_number_udwf() {
-        Ranking::RowNumber
-    } else if *function == rank_udwf() && has_same_ties(&job.ordering, expr) {
-        Ranking::Rank
-    } else if *function == dense_rank_udwf() && has_same_ties(&job.ordering, expr) {
-        Ranking::DenseRank
-    } else if *function == lag_udwf() || *function == lead_udwf() {
-        return shift(call, result, job);
-    } else {
-        return None;
-    };
-    Some(WindowFunction::Ranking(ranking))
+/// A call of a window function that the engine has.
+struct Call<'a> {
+    expr: &'a dyn WindowExpr,
+    udf: &'a WindowUDFExpr,
+    /// `None` for `lag` and `lead`.
+    ranking: Option<Ranking>,
 }
 
-fn shift(call: &WindowUDFExpr, result: &DataType, job: &mut Job) -> Option<WindowFunction> {
+impl<'a> Call<'a> {
+    fn of(expr: &'a Arc<dyn WindowExpr>) -> Result<Self, CpuReason> {
+        let expr = expr.as_ref();
+        let lacks = |function| CpuReason::unsupported(function, "in a window");
+        let udf = as_udf(expr).ok_or_else(|| lacks(aggregate_name(expr)))?;
+        // Compared by identity: a user's function may go by one of these names.
+        let known = [
+            (row_number_udwf(), Some(Ranking::RowNumber)),
+            (rank_udwf(), Some(Ranking::Rank)),
+            (dense_rank_udwf(), Some(Ranking::DenseRank)),
+            (lag_udwf(), None),
+            (lead_udwf(), None),
+        ];
+        let known = known.into_iter().find(|(known, _)| known == udf.fun());
+        let (_, ranking) = known.ok_or_else(|| lacks(udf.fun().name()))?;
+        Ok(Self { expr, udf, ranking })
+    }
+
+    /// Adds the argument of a `lag` or `lead` to `job`.
+    fn for_engine(&self, result: &DataType, job: &mut Job) -> Result<WindowFunction, CpuReason> {
+        match self.ranking {
+            Some(Ranking::Rank | Ranking::DenseRank)
+                if !has_same_ties(&job.ordering, self.expr) =>
+            {
+                Err(self.unsupported(OTHER_KEYS))
+            }
+            Some(ranking) => Ok(WindowFunction::Ranking(ranking)),
+            None => {
+                let direction =
+                    direction(self.udf).ok_or_else(|| self.unsupported("with IGNORE NULLS"))?;
+                shift(self.udf, direction, result, job)
+                    .ok_or_else(|| self.unsupported("with this offset or default"))
+            }
+        }
+    }
+
+    fn unsupported(&self, usage: &'static str) -> CpuReason {
+        CpuReason::unsupported(self.udf.fun().name(), usage)
+    }
+}
+
+fn as_udf(expr: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
+    let standard = expr.as_any().downcast_ref::<StandardWindowExpr>()?;
+    standard.get_standard_func_expr().as_any().downcast_ref()
+}
+
+/// The name of an aggregate such as `sum`, or the whole text of any other expression.
+fn aggregate_name(expr: &dyn WindowExpr) -> &str {
+    let any = expr.as_any();
+    let plain = any
+        .downcast_ref()
+        .map(PlainAggregateWindowExpr::get_aggregate_expr);
+    let sliding = any
+        .downcast_ref()
+        .map(SlidingAggregateWindowExpr::get_aggregate_expr);
+    plain
+        .or(sliding)
+        .map_or(expr.name(), |call| call.fun().name())
+}
+
+fn shift(
+    call: &WindowUDFExpr,
+    direction: i64,
+    result: &DataType,
+    job: &mut Job,
+) -> Option<WindowFunction> {
     let distance = match call.args().get(1) {
         None => 1,
         Some(offset) => i64::try_from(literal(offset, &DataType::Int64)?)
@@ -152,11 +221,10 @@ fn shift(call: &WindowUDFExpr, result: &DataType, job: &mut Job) -> Option<Windo
         None => ScalarValue::try_from(result).ok()?,
         Some(default) => literal(default, result)?,
     };
-    let offset = direction(call)? * distance;
     job.shifted.push(call.expressions().first()?.clone());
     Some(WindowFunction::Shift {
         column: job.shifted.len() - 1,
-        offset,
+        offset: direction * distance,
         default: default.to_array().ok()?,
     })
 }
