@@ -74,7 +74,7 @@ impl ExecutionPlan for UnshareExec {
         if matches!(limit, MemoryLimit::Infinite) {
             return Ok(slices);
         }
-        let copies = slices.map(|slice| unshared(&slice?));
+        let copies = slices.map(|slice| Ok(unshared(&slice?)?));
         let copies = RecordBatchStreamAdapter::new(self.schema(), copies);
         Ok(Box::pin(copies))
     }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::parquet::basic::{LogicalType, Type};
 use datafusion::parquet::errors::Result;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -18,6 +20,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub type Footer = Arc<ParquetMetaData>;
+
+pub fn arrow_schema(footer: &ParquetMetaData) -> Result<Schema> {
+    let file = footer.file_metadata();
+    parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())
+}
 
 /// Marks a file of a scan whose statistics come from a corrected footer.
 pub struct Corrected;

@@ -19,8 +19,8 @@ use super::joined;
 use super::output::Output;
 use super::partitions::Piece;
 use super::rows::Rows;
+use crate::columns::unshared;
 use crate::engine::array_bytes;
-use crate::table::unshared;
 
 /// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
 const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;

@@ -13,7 +13,7 @@ use datafusion::execution::DiskManager;
 use datafusion::execution::spill_file::SpillFile;
 
 use super::budget::Place;
-use crate::table::unshared;
+use crate::columns::unshared;
 
 #[derive(Default)]
 pub struct Rows {

@@ -10,32 +10,19 @@
 //!
 //! Each is a pure function of the facts that its caller gathers. Only [`place`] looks at the GPU.
 
+mod limits;
+mod placement;
 mod reason;
 pub mod streaming;
 mod thresholds;
 pub mod transfer_cost;
 
+pub use self::placement::{Placement, Progress};
 pub use self::reason::CpuReason;
 use self::thresholds::Readiness;
 pub use self::thresholds::Thresholds;
 use crate::device::{DeviceSelector, kernels_are_cached};
 use crate::engine::{Gpu, GpuState};
-
-/// Where a sort runs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Placement {
-    Gpu,
-    Cpu(CpuReason),
-}
-
-/// What is known of a sort's input beyond the rows that have arrived.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
-    MoreMayCome,
-    /// More may come, and the memory pool cannot hold them while we wait.
-    PoolIsFull,
-    Ended,
-}
 
 /// The placement of a sort after its first `rows`. It is `None` only if more may come.
 ///

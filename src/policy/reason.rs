@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::streaming::{MAX_SMALL_LIMIT, MAX_STREAMED_BYTES};
+use super::limits::{MAX_SMALL_LIMIT, MAX_STREAMED_BYTES};
 use crate::Error;
 
 /// Why a sort, a window or an ordered aggregate ran on the CPU.

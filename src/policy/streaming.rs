@@ -1,12 +1,7 @@
 //! The GPU holds its whole input. Where DataFusion would not, that can cost more than it saves.
 
 use super::CpuReason;
-
-/// Up to this LIMIT, DataFusion's TopK stays. It can lose on random rows in memory, but it prunes
-/// scans and uploads nothing.
-pub(super) const MAX_SMALL_LIMIT: usize = 10_000;
-/// The most that the GPU holds of an input that DataFusion would stream.
-pub(super) const MAX_STREAMED_BYTES: usize = 4 << 30;
+use super::limits::{MAX_SMALL_LIMIT, MAX_STREAMED_BYTES};
 
 /// Why a sort with this `limit` stays on the CPU, if it does.
 pub fn for_limit(limit: Option<usize>) -> Option<CpuReason> {

@@ -10,8 +10,7 @@ use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::arrow::ArrowFormat;
 use datafusion::object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::format::{Files, Reader};
-use super::in_file;
+use super::reader::{Files, Reader, in_file};
 
 /// Enough for the schema of some 10,000 columns.
 const HEAD_BYTES: u64 = 1 << 20;

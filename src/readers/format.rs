@@ -1,7 +1,6 @@
 //! The file formats that wrap DataFusion's, and the names that choose among them.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -26,10 +25,11 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use parking_lot::Mutex;
 
 use super::arrow_ipc::ArrowReader;
-use super::origin::{Origin, with_origins};
+use super::origin::{self, Origin, with_origins};
 use super::parquet::ParquetReader;
+use super::reader::{Files, Reader};
 use super::text::{CsvReader, JsonReader};
-use super::{copy, lineage, listing};
+use super::{listing, target};
 use crate::parquet::fields::without_metadata;
 use crate::parquet::notes::without_notes;
 use crate::plan::Plan;
@@ -88,45 +88,6 @@ impl FileName {
         let codec: CompressionTypeVariant = path.rsplit_once('.')?.1.parse().ok()?;
         codec.is_compressed().then_some(codec)
     }
-}
-
-/// What one format does differently from DataFusion's, for the files of one table.
-#[async_trait]
-pub trait Reader: Debug + Send + Sync {
-    /// DataFusion's format, with the options as the user gave them.
-    fn stock(&self) -> Arc<dyn FileFormat>;
-
-    async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
-        let stock = self.stock();
-        stock
-            .infer_schema(files.session, files.store, files.all)
-            .await
-    }
-
-    /// Those of the one file in `files`.
-    async fn statistics(&self, _files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {
-        Ok(FileMeta::new(Statistics::new_unknown(&schema)))
-    }
-
-    /// The files of the scan are in `files`, in order.
-    async fn scan(&self, files: Files<'_>, config: FileScanConfig) -> Result<Plan> {
-        self.stock()
-            .create_physical_plan(files.session, config)
-            .await
-    }
-
-    /// Learns how the table's `files` are written, for an `INSERT` that adds one.
-    async fn follow(&self, _files: Files<'_>) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// Files, and the means to read them.
-#[derive(Clone, Copy)]
-pub struct Files<'a> {
-    pub session: &'a dyn Session,
-    pub store: &'a Arc<dyn ObjectStore>,
-    pub all: &'a [ObjectMeta],
 }
 
 #[derive(Clone, Debug)]
@@ -357,10 +318,10 @@ impl FileFormat for Format {
     ) -> Result<Plan> {
         // The query's own ORDER BY, not an order that its source happens to have.
         if keeps_order_of(&input, |node| node.is::<SortExec>()) {
-            copy::check_directory_is_new(session, &config).await?;
+            target::check_directory_is_new(session, &config).await?;
         }
         if config.output_schema.fields().is_empty() {
-            copy::check_file_is_new(session, &config).await?;
+            target::check_file_is_new(session, &config).await?;
         }
         let store = &(session.runtime_env()).object_store(&config.object_store_url)?;
         let all = &self.data(config.file_group.iter().map(|file| &file.object_meta));
@@ -379,7 +340,7 @@ impl FileFormat for Format {
             let fields = description.map_or(config.output_schema.fields().clone(), |it| {
                 it.fields().clone()
             });
-            origins = lineage::of_columns(&config.output_schema, &Schema::new(fields).into());
+            origins = origin::of_columns(&config.output_schema, &Schema::new(fields).into());
             if let Some(compression) = self.compression_type() {
                 config.file_extension = self.get_ext_with_compression(&compression)?;
             }

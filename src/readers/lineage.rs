@@ -3,8 +3,6 @@
 //! Other tools believe metadata: Polars reads a value that is not in its `Enum` as null, and pandas
 //! makes a period of any integer in a column that it knew as one.
 
-use std::collections::HashMap;
-
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::listing::ListingTable;
@@ -12,7 +10,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, TableScan};
 
 use super::format::description_of;
-use super::origin::Origin;
+use super::origin::{Origin, of_columns};
 
 /// Functions whose every result is a value of their first argument, with how many they may take.
 const PICKING: [(&str, usize); 7] = [
@@ -52,20 +50,6 @@ pub fn origins(plan: &LogicalPlan) -> Vec<Origin> {
         }
     };
     plan.schema().iter().enumerate().map(origin).collect()
-}
-
-/// The origins of `columns` in a `table` that has those of the same names.
-pub fn of_columns(columns: &Schema, table: &SchemaRef) -> Vec<Origin> {
-    let fields = table.fields().iter().map(|field| (field.name(), field));
-    let fields = HashMap::<_, _>::from_iter(fields);
-    let origin = |column: &FieldRef| match fields.get(column.name()) {
-        Some(&field) => Origin::Source {
-            field: field.clone(),
-            table: table.clone(),
-        },
-        None => Origin::Computed,
-    };
-    columns.fields().iter().map(origin).collect()
 }
 
 fn description(scan: &TableScan) -> SchemaRef {

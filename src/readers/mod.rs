@@ -21,14 +21,16 @@ mod origin;
 mod parquet;
 mod partitions;
 mod range_index;
+mod range_index_view;
+mod reader;
 mod tables;
+mod target;
 mod text;
 
 use std::sync::Arc;
 
 use datafusion::catalog::DynamicFileCatalog;
-use datafusion::common::{DataFusionError, Result};
-use datafusion::object_store::ObjectMeta;
+use datafusion::common::Result;
 use datafusion::prelude::SessionContext;
 
 use self::copy::CopyOptionsRule;
@@ -62,8 +64,4 @@ pub fn with_file_readers(ctx: SessionContext) -> Result<SessionContext> {
     ctx.add_analyzer_rule(Arc::new(CopyOptionsRule));
     ctx.add_optimizer_rule(Arc::new(EscapedPartitionsRule));
     Ok(ctx)
-}
-
-fn in_file(file: &ObjectMeta, error: DataFusionError) -> DataFusionError {
-    error.context(format!("cannot read /{}", file.location))
 }

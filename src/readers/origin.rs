@@ -25,6 +25,20 @@ pub enum Origin {
     Mixed,
 }
 
+/// The origins of `columns` in a `table` that has those of the same names.
+pub fn of_columns(columns: &Schema, table: &SchemaRef) -> Vec<Origin> {
+    let fields = table.fields().iter().map(|field| (field.name(), field));
+    let fields = HashMap::<_, _>::from_iter(fields);
+    let origin = |column: &FieldRef| match fields.get(column.name()) {
+        Some(&field) => Origin::Source {
+            field: field.clone(),
+            table: table.clone(),
+        },
+        None => Origin::Computed,
+    };
+    columns.fields().iter().map(origin).collect()
+}
+
 /// `schema`, with the metadata that holds for columns of these `origins`.
 pub fn with_origins(schema: &Schema, origins: &[Origin]) -> Result<Schema> {
     fn bare(field: &Field) -> Result<Field> {

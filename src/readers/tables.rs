@@ -19,7 +19,8 @@ use datafusion::object_store::{ObjectMeta, ObjectStoreExt};
 use parking_lot::RwLock;
 
 use super::format::{FileName, FormatFactory, Kind};
-use super::{listing, parquet};
+use super::listing;
+use super::range_index_view::with_range_index;
 use crate::parquet::notes::dictionary;
 
 /// Opens `FROM 'path'`.
@@ -106,7 +107,7 @@ async fn open(
         );
     let config =
         ListingTableConfig::new(listing::without_pattern(&root)?).with_listing_options(options);
-    parquet::with_range_index(ListingTable::try_new(config.with_schema(schema))?, state)
+    with_range_index(ListingTable::try_new(config.with_schema(schema))?, state)
 }
 
 /// The one kind of data among `files`. Others, such as a README, are no data.

@@ -22,23 +22,26 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::SessionConfig;
 use futures::{TryStreamExt, stream};
 
-use super::data::{Numbered, in_parallel, indexed_schema};
+use super::data::{Numbered, Output, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable, decoded};
-use super::{Output, Table, TableSort};
 use crate::engine::{HostTable, SortKey};
 
 const SLICE_ROWS: usize = 8192;
 
-pub(super) async fn sort(sort: &TableSort, keyed: &KeyedTable, output: Output) -> Result<Table> {
+pub(super) async fn sort(
+    keyed: &KeyedTable,
+    limit: Option<usize>,
+    output: Output,
+) -> Result<Table> {
     let table = &keyed.rows;
     if matches!(output, Output::Rows) && u32::try_from(table.num_rows()).is_err() {
         return Err(exec_datafusion_err!(
             "the CPU sorts fewer than 2^32 rows of a table"
         ));
     }
-    let indices = match sort.limit {
+    let indices = match limit {
         Some(0) => vec![],
-        _ => sorted_indices(sort, keyed, batch_rows(sort, table, output)).await?,
+        _ => sorted_indices(keyed, limit, batch_rows(table, limit, output)).await?,
     };
     match output {
         Output::Indices => Ok(Table::new(indexed_schema([]), indices)),
@@ -48,20 +51,20 @@ pub(super) async fn sort(sort: &TableSort, keyed: &KeyedTable, output: Output) -
 
 /// Batches are large, because a consumer pays for each one on a single thread. They are still
 /// enough to give every thread some.
-fn batch_rows(sort: &TableSort, table: &Table, output: Output) -> usize {
+fn batch_rows(table: &Table, limit: Option<usize>, output: Output) -> usize {
     const FEWEST_BATCHES: usize = 64;
     const BATCH_BYTES: usize = 2 << 20;
     let row_bytes = match output {
         Output::Rows => table.row_bytes(),
         Output::Indices => size_of::<u64>(),
     };
-    let rows = table.num_rows().min(sort.limit.unwrap_or(usize::MAX));
+    let rows = table.num_rows().min(limit.unwrap_or(usize::MAX));
     (BATCH_BYTES / row_bytes).clamp(1, rows.div_ceil(FEWEST_BATCHES).max(SLICE_ROWS))
 }
 
 async fn sorted_indices(
-    sort: &TableSort,
     keyed: &KeyedTable,
+    limit: Option<usize>,
     batch_rows: usize,
 ) -> Result<Vec<RecordBatch>> {
     let table = &keyed.with_keys;
@@ -89,7 +92,7 @@ async fn sorted_indices(
     });
     let input =
         StreamingTableExec::try_new(schema.clone(), partitions.collect(), None, [], false, None)?;
-    let limit = sort.limit.filter(|&limit| limit < table.num_rows());
+    let limit = limit.filter(|&limit| limit < table.num_rows());
     let sorts = SortExec::new(ordering.clone(), Arc::new(input))
         .with_preserve_partitioning(true)
         .with_fetch(limit);

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::error::ArrowError;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{Result, plan_err};
@@ -12,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 use crate::Error;
-use crate::engine::{array_bytes, gather, slices, used_bytes};
+use crate::engine::{slices, used_bytes};
 
 /// Batches of one schema. A clone shares their buffers.
 #[derive(Clone, Debug)]
@@ -84,30 +83,11 @@ impl Table {
     }
 }
 
-/// `slice`, with a copy of each column that uses less than half of its buffers.
-///
-/// DataFusion charges its memory pool for a batch's whole buffers, whatever part the rows use.
-pub fn unshared(slice: &RecordBatch) -> Result<RecordBatch> {
-    if slice.num_rows() == 0 {
-        return Ok(RecordBatch::new_empty(slice.schema()));
-    }
-    let columns = (0..slice.num_columns()).map(|column| unshared_column(slice, column));
-    let columns = columns.collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(slice.num_rows()));
-    let copy = RecordBatch::try_new_with_options(slice.schema(), columns, &options);
-    Ok(copy?)
-}
-
-/// One column of [`unshared`], for a slice that has rows.
-pub(super) fn unshared_column(slice: &RecordBatch, column: usize) -> Result<ArrayRef, ArrowError> {
-    let values = slice.column(column);
-    match values.get_buffer_memory_size() > 2 * array_bytes(values) {
-        true => gather(
-            &[values],
-            &Vec::from_iter((0..values.len()).map(|row| (0, row))),
-        ),
-        false => Ok(values.clone()),
-    }
+/// What a sort returns.
+#[derive(Clone, Copy)]
+pub(super) enum Output {
+    Rows,
+    Indices,
 }
 
 /// Consecutive rows of a table.

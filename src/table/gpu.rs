@@ -6,27 +6,31 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::data::{in_parallel, indexed_schema};
+use super::data::{Output, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable};
-use super::{Output, Table, TableSort};
-use crate::Result;
 use crate::engine::{Gpu, SortKey, SortSpec, Sorter, UnlimitedHost};
+use crate::{GpuSortOptions, Result};
 
 /// The rows that one task numbers.
 const SLICE_ROWS: usize = 1 << 16;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-pub(super) async fn sort(sort: &TableSort, table: &KeyedTable, output: Output) -> Result<Table> {
-    let gpu = Gpu::open(&sort.options.device).await?;
+pub(super) async fn sort(
+    table: &KeyedTable,
+    limit: Option<usize>,
+    output: Output,
+    options: &GpuSortOptions,
+) -> Result<Table> {
+    let gpu = Gpu::open(&options.device).await?;
     let (mut spec, mut batches) = match output {
         Output::Rows => whole_rows(table),
         Output::Indices => indices_and_keys(&table.with_keys, &table.keys),
     };
-    spec.limit = sort.limit;
+    spec.limit = limit;
     // A consumer pays for each batch on a single thread.
     spec.batch_size = usize::MAX;
-    spec.device_memory_limit = sort.options.device_memory_limit;
+    spec.device_memory_limit = options.device_memory_limit;
     let schema = spec.output_schema();
 
     let sorter = Sorter::with_float_order(&gpu, spec, FLOAT_ORDER, Arc::new(UnlimitedHost))?;

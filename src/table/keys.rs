@@ -12,8 +12,8 @@ use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, Result};
 use futures::TryStreamExt;
 
-use super::Table;
-use super::data::{in_parallel, unshared_column};
+use super::data::{Table, in_parallel};
+use crate::columns::unshared_column;
 use crate::engine::{SortKey, share_dictionaries};
 use crate::keys::{FloatOrder, holds_ordered_dictionary, holds_type, rewrite};
 

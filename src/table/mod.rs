@@ -30,8 +30,10 @@ mod keys;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 
-pub use self::data::{Table, unshared};
+use self::data::Output;
+pub use self::data::Table;
 use self::keys::KeyedTable;
+pub use crate::columns::unshared;
 use crate::engine::{Gpu, SortKey, SortSpec};
 use crate::policy::{CpuReason, Placement, Progress, Thresholds, place, streaming, transfer_cost};
 use crate::{Error, GpuSortOptions, Mode};
@@ -58,12 +60,6 @@ pub struct Sorted {
     pub cpu_reason: Option<CpuReason>,
     /// The same in words.
     pub fallback_reason: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-enum Output {
-    Rows,
-    Indices,
 }
 
 impl TableSort {
@@ -109,7 +105,7 @@ impl TableSort {
             },
         };
         Ok(Sorted {
-            table: cpu::sort(self, &keyed, output).await?,
+            table: cpu::sort(&keyed, self.limit, output).await?,
             fallback_reason: Some(reason.to_string()),
             cpu_reason: Some(reason),
         })
@@ -161,6 +157,6 @@ impl TableSort {
                 .check()
                 .map_err(|error| Error::Unsupported(format!("column '{name}': {error}")))?;
         }
-        gpu::sort(self, table, output).await
+        gpu::sort(table, self.limit, output, &self.options).await
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::Batches;
+use super::feed::Batches;
 use crate::engine::Categories;
 use crate::keys::holds_ordered_dictionary;
 use crate::plan::job::{Job, column_index};

@@ -10,11 +10,13 @@ use datafusion::common::runtime::JoinSet;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryFutureExt};
 use tokio::sync::Notify;
 
-use super::Batches;
 use crate::plan::Plan;
+
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// One input partition: the batches that were put back, then those not yet read.
 pub struct Feed {

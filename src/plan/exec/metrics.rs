@@ -14,7 +14,7 @@ use futures::stream;
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 
-use super::Batches;
+use super::feed::Batches;
 use crate::engine::{SortMetrics, Sorter};
 use crate::plan::Plan;
 use crate::policy::CpuReason;

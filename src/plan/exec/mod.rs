@@ -1,7 +1,7 @@
 //! The operator that runs a job on the GPU.
 
 mod categories;
-mod deal;
+mod dealer;
 mod display;
 mod equivalent;
 mod feed;
@@ -13,10 +13,11 @@ mod prune;
 mod replay;
 mod reread;
 mod run;
+mod task;
+mod tickets;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, assert_or_internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -29,20 +30,16 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning,
     PlanProperties, Statistics, StatisticsArgs, StatisticsContext,
 };
-use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt};
 
-use super::job::{Job, Layout, Stock};
+use super::job::{Job, Stock};
 #[cfg(feature = "proto")]
 use super::proto;
 use super::{GpuSortOptions, Plan, only_child};
-use crate::engine::SortSpec;
 use crate::policy::CpuReason;
-use deal::Tickets;
-use metrics::Metrics;
 use run::Run;
-
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+use task::Task;
+use tickets::Tickets;
 
 /// Sorts on the GPU, in place of a `SortExec` and of the operators around it that the GPU also does.
 ///
@@ -56,31 +53,12 @@ pub struct GpuSortExec {
     tickets: Tickets,
 }
 
-/// What every execution of one operator shares.
-#[derive(Debug)]
-struct Task {
-    job: Job,
-    layout: Arc<Layout>,
-    spec: SortSpec,
-    options: GpuSortOptions,
-    metrics: Metrics,
-    reservations: memory::Reservations,
-}
-
 impl GpuSortExec {
     pub(super) fn try_new(job: Job, options: GpuSortOptions) -> Result<Self> {
-        let (layout, spec) = job.for_engine()?;
         Ok(Self {
             properties: properties(&job.stock),
             tickets: Tickets::default(),
-            task: Arc::new(Task {
-                job,
-                layout,
-                spec,
-                options,
-                metrics: Metrics::new(),
-                reservations: Default::default(),
-            }),
+            task: Arc::new(Task::try_new(job, options)?),
         })
     }
 
@@ -256,7 +234,7 @@ impl ExecutionPlan for GpuSortExec {
             "GpuSortExec has no partition {partition}"
         );
         let start = || Run::new(&self.task, partition, &context).sort().boxed();
-        let open = |sorting: deal::Sorting| {
+        let open = |sorting: tickets::Sorting| {
             let (task, context) = (self.task.clone(), context.clone());
             let batches =
                 sorting.map(move |outcome| outcome?.into_stream(&task, partition, context));

@@ -18,14 +18,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::categories::OrderedColumns;
-use super::deal::Dealer;
-use super::feed::Feed;
+use super::dealer::Dealer;
+use super::equivalent;
+use super::feed::{Batches, Feed};
 use super::memory::copy_of;
-use super::{Batches, Task, equivalent};
+use super::task::Task;
+use crate::columns::unshared;
 use crate::engine::slices;
 use crate::plan::Plan;
 use crate::plan::job::{Kind, select};
-use crate::table::unshared;
 
 /// DataFusion's operators, over input that has been read in part or in whole.
 #[derive(Clone)]
@@ -65,7 +66,8 @@ impl Replay {
         batch_rows: usize,
     ) -> Result<Self> {
         let columns = Columns::after_engine(task);
-        let cut = move |batch| stream::iter(slices(batch, batch_rows).map(|rows| unshared(&rows)));
+        let cut =
+            move |batch| stream::iter(slices(batch, batch_rows).map(|rows| Ok(unshared(&rows)?)));
         let taken_back = columns.of_engine_rows(task, taken_back);
         let taken_back = Dealer::new(taken_back.map_ok(cut).try_flatten().boxed());
         let streams = feeds.into_iter().map(|feed| {

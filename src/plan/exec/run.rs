@@ -11,19 +11,19 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 
-use super::deal::Dealer;
-use super::feed::{Feed, Stop, on_own_tasks};
+use super::dealer::Dealer;
+use super::feed::{Batches, Feed, Stop, on_own_tasks};
 use super::hold::place_by_first_rows;
 use super::host::SessionHost;
 use super::memory::Shares;
 use super::prune::ScanFilter;
 use super::replay::Replay;
-use super::{Batches, Task, reread};
+use super::reread;
+use super::task::Task;
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::Mode;
 use crate::plan::job::Kind;
-use crate::plan::rule::estimated_bytes;
 use crate::policy::{CpuReason, Placement, Thresholds, streaming, transfer_cost};
 
 /// Where the output partitions of one sort get their batches.
@@ -161,7 +161,7 @@ impl Run {
             return None;
         };
         let merge = (job.kind == Kind::Merge)
-            .then(|| streaming::for_merge(estimated_bytes(job.stock.input()), pool_bytes));
+            .then(|| streaming::for_merge(job.stock.estimated_input_bytes(), pool_bytes));
         let is_streamed = job.kind != Kind::Sort || job.fetch.is_some();
         (merge.flatten()).or((is_streamed && job.is_beside_join).then_some(CpuReason::BesideJoin))
     }

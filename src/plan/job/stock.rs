@@ -5,10 +5,14 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
-    Distribution, ExecutionPlanProperties, replace_children_if_necessary,
+    Distribution, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
+    replace_children_if_necessary,
 };
 
 use crate::plan::Plan;
+
+/// The size taken for a value where statistics give only a number of rows.
+const GUESSED_VALUE_BYTES: usize = 32;
 
 /// One or more operators with one child each, every one reading the one before it.
 #[derive(Clone, Debug)]
@@ -43,6 +47,17 @@ impl Stock {
 
     pub fn input_partitions(&self) -> usize {
         self.input().output_partitioning().partition_count()
+    }
+
+    /// `None` if statistics give neither bytes nor rows.
+    pub fn estimated_input_bytes(&self) -> Option<usize> {
+        let input = self.input();
+        let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new());
+        let statistics = statistics.ok()?;
+        statistics.total_byte_size.get_value().copied().or_else(|| {
+            let row_bytes = input.schema().fields().len() * GUESSED_VALUE_BYTES;
+            statistics.num_rows.get_value()?.checked_mul(row_bytes)
+        })
     }
 
     /// Whether rows cross from one partition to another.

@@ -12,7 +12,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::InterleaveExec;
 
-use super::merge::has_further_orders;
+use super::orderings::has_further_orders;
 use crate::plan::Plan;
 use crate::plan::job::{column_index, is_exchange};
 

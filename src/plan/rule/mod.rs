@@ -2,7 +2,10 @@
 
 mod above;
 mod aggregate;
+mod find;
 mod merge;
+mod orderings;
+mod rearrange;
 mod restore;
 mod sort;
 mod verdict;
@@ -19,11 +22,10 @@ use datafusion::physical_plan::replace_children_if_necessary;
 use super::job::Attempt;
 use super::limit::with_exact_top_k;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
-use crate::policy::CpuReason;
 use above::Above;
+use find::find_job;
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
-pub(super) use verdict::estimated_bytes;
 
 /// Replaces DataFusion's sorts with [`GpuSortExec`].
 ///
@@ -59,7 +61,7 @@ impl PhysicalOptimizerRule for GpuSortRule {
             return Ok(plan);
         }
         let plan = plan.transform_down(|node| {
-            Ok(match merge::bring_to_sort(&node, &options) {
+            Ok(match rearrange::bring_to_sort(&node, &options) {
                 Some(rearranged) => Transformed::yes(rearranged),
                 None => Transformed::no(node),
             })
@@ -112,18 +114,4 @@ fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -
             Ok(CpuFallbackExec::above(job.stock.top().clone(), reason))
         }
     }
-}
-
-/// The job of `plan` and as many operators below it as possible.
-///
-/// It is `None` for an operator that is no sort, merge, window or ordered aggregate.
-fn find_job(plan: &Plan, above: &Above) -> Option<Attempt> {
-    let job = window::find_under_merge(plan, above)
-        .or_else(|| sort::find(plan))
-        .or_else(|| window::find_top_of_partitions(plan))
-        .or_else(|| merge::find(plan));
-    job.map(Ok)
-        .or_else(|| window::find(plan, above))
-        .or_else(|| aggregate::find(plan, above))
-        .or_else(|| sort::keys_of(plan).map(|_| Err(CpuReason::AlreadySorted)))
 }

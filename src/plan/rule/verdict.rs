@@ -1,20 +1,17 @@
 //! Decides what the plan alone can tell about a job. Its size is judged as the rows arrive.
 
 use datafusion::error::DataFusionError;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
-use datafusion::physical_plan::{ExecutionPlanProperties, StatisticsArgs, StatisticsContext};
 
 use super::above::Above;
-use super::merge::has_further_orders;
+use super::orderings::has_further_orders;
 use crate::engine::{Gpu, GpuState};
 use crate::plan::job::{Job, Kind};
-use crate::plan::{GpuSortOptions, Mode, Plan};
+use crate::plan::{GpuSortOptions, Mode};
 use crate::policy::{CpuReason, streaming};
-
-/// The size taken for a value where statistics give only a number of rows.
-const GUESSED_VALUE_BYTES: usize = 32;
 
 #[derive(PartialEq)]
 pub enum Verdict {
@@ -82,14 +79,5 @@ fn cheaper_on_cpu(job: &Job) -> Option<CpuReason> {
     // Below an operator that ends before it emits, the rows are all held anyway.
     let held = job.kind == Kind::Merge && input.pipeline_behavior() == EmissionType::Final;
     (job.kind != Kind::Sort && !held)
-        .then(|| streaming::for_streamed_input(estimated_bytes(input)))?
-}
-
-pub fn estimated_bytes(plan: &Plan) -> Option<usize> {
-    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new());
-    let statistics = statistics.ok()?;
-    statistics.total_byte_size.get_value().copied().or_else(|| {
-        let row_bytes = plan.schema().fields().len() * GUESSED_VALUE_BYTES;
-        statistics.num_rows.get_value()?.checked_mul(row_bytes)
-    })
+        .then(|| streaming::for_streamed_input(job.stock.estimated_input_bytes()))?
 }

@@ -13,9 +13,8 @@ use datafusion::parquet::column::page::{Page, PageReader};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
-use super::schema::arrow_schema;
 use crate::parquet::fields::map_columns;
-use crate::parquet::footer::Footer;
+use crate::parquet::footer::{Footer, arrow_schema};
 use crate::parquet::notes::CategoryNote;
 
 /// Holds the file's own keys and order from its corrected footer until the table's schema is made.

@@ -2,7 +2,6 @@
 
 mod categories;
 mod ordering;
-mod pandas;
 mod schema;
 mod statistics;
 mod times;
@@ -23,10 +22,8 @@ use datafusion::object_store::ObjectMeta;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use self::categories::Dictionaries;
-pub use self::pandas::with_range_index;
 use self::times::Times;
-use super::format::{Files, Reader};
-use super::in_file;
+use super::reader::{Files, Reader, in_file};
 use crate::parquet::footer::{Corrected, CorrectingReaders, Footer};
 use crate::plan::Plan;
 

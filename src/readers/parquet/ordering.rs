@@ -10,8 +10,8 @@ use datafusion::parquet::file::metadata::{ParquetMetaData, SortingColumn};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
-use super::schema::arrow_schema;
 use super::statistics::is_ours;
+use crate::parquet::footer::arrow_schema;
 
 pub fn of_file(footer: &ParquetMetaData, table: &Schema) -> Option<LexOrdering> {
     let groups = footer.row_groups();

@@ -13,7 +13,7 @@ use datafusion::datasource::file_format::parquet::{
 };
 use datafusion::object_store::ObjectMeta;
 use datafusion::parquet::arrow::{
-    ARROW_SCHEMA_META_KEY, PARQUET_FIELD_ID_META_KEY, encode_arrow_schema, parquet_to_arrow_schema,
+    ARROW_SCHEMA_META_KEY, PARQUET_FIELD_ID_META_KEY, encode_arrow_schema,
 };
 use datafusion::parquet::basic::LogicalType;
 use datafusion::parquet::errors::{self, ParquetError};
@@ -22,16 +22,11 @@ use datafusion::parquet::schema::types::ColumnDescriptor;
 
 use super::categories;
 use crate::parquet::fields::{map_columns, map_leaves, without_metadata};
-use crate::parquet::footer::Footer;
+use crate::parquet::footer::{Footer, arrow_schema};
 use crate::parquet::notes::{self, note_logical_type};
 use crate::parquet::stored::{is_rare, with_wide_keys};
 use crate::readers::arrow_ipc::check_integers;
 use crate::readers::range_index::drop_foreign_range;
-
-pub fn arrow_schema(footer: &ParquetMetaData) -> errors::Result<Schema> {
-    let file = footer.file_metadata();
-    parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())
-}
 
 /// `footer`, with an embedded Arrow schema that loses nothing and whose keys cannot overflow.
 pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {

@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::parquet::joined;
-use crate::readers::format::Files;
+use crate::readers::reader::Files;
 
 const BLOCK_BYTES: usize = 2 << 20;
 const READ_BYTES: u64 = 8 << 20;

@@ -22,8 +22,7 @@ use super::blocks::{self, check_encoding};
 use super::quotes::Quotes;
 use super::values::Values;
 use crate::plan::Plan;
-use crate::readers::format::{Files, Reader};
-use crate::readers::in_file;
+use crate::readers::reader::{Files, Reader, in_file};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SNIFFED_BYTES: usize = 64 << 10;

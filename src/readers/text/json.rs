@@ -16,8 +16,7 @@ use futures::TryStreamExt;
 use super::blocks::{self, check_encoding};
 use super::values::Values;
 use crate::parquet::fields::{map_columns, map_leaves};
-use crate::readers::format::{Files, Reader};
-use crate::readers::in_file;
+use crate::readers::reader::{Files, Reader, in_file};
 
 #[derive(Debug)]
 pub struct JsonReader(JsonOptions);

@@ -1,4 +1,4 @@
-//! A column for the labels of a file's pandas range index.
+//! A view that adds the labels of a Parquet file's pandas range index as a column.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 
-use crate::readers::format::{describe, description_of};
-use crate::readers::range_index::RangeIndex;
+use super::format::{describe, description_of};
+use super::range_index::RangeIndex;
 
 /// `table`, with that column if its index needs one.
 pub fn with_range_index(

@@ -1,22 +1,18 @@
-//! Shares one sort among several output partitions.
-//!
-//! Whichever partition asks gets the next batch. So each is in order, and one that is read
-//! slowly or not at all holds up no other.
+//! Starts one sort for all output partitions, which DataFusion executes one by one.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::task::{Poll, ready};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
 use futures::future::{BoxFuture, Shared};
-use futures::stream::{self, Fuse};
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 
-use super::Batches;
+use super::feed::Batches;
 use super::run::Outcome;
 
 pub type Sorting<E = DataFusionError> = BoxFuture<'static, Result<Outcome, E>>;
@@ -106,42 +102,5 @@ impl fmt::Debug for Tickets {
             .iter()
             .flat_map(|execution| execution.tickets.keys());
         f.debug_set().entries(waiting).finish()
-    }
-}
-
-/// A stream of batches, for any number of readers.
-#[derive(Clone)]
-pub struct Dealer {
-    batches: Arc<Mutex<Fuse<Batches>>>,
-    waiting: Arc<Waiting>,
-}
-
-impl Dealer {
-    pub fn new(batches: Batches) -> Self {
-        Self {
-            batches: Arc::new(Mutex::new(batches.fuse())),
-            waiting: Arc::default(),
-        }
-    }
-
-    pub fn hand(self, partition: usize) -> Batches {
-        let everyone = Waker::from(self.waiting.clone());
-        stream::poll_fn(move |cx| {
-            self.waiting.0.lock().insert(partition, cx.waker().clone());
-            let mut batches = self.batches.lock();
-            batches.poll_next_unpin(&mut Context::from_waker(&everyone))
-        })
-        .boxed()
-    }
-}
-
-/// Wakes every reader, since the one that polled last may never poll again.
-#[derive(Default)]
-struct Waiting(Mutex<HashMap<usize, Waker>>);
-
-impl Wake for Waiting {
-    fn wake(self: Arc<Self>) {
-        let waiting = std::mem::take(&mut *self.0.lock());
-        waiting.into_values().for_each(Waker::wake);
     }
 }
