@@ -33,6 +33,8 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use self::data::Output;
 pub use self::data::Table;
 use self::keys::KeyedTable;
+// For the Python package. It is no part of the API.
+#[doc(hidden)]
 pub use crate::columns::unshared;
 use crate::engine::{Gpu, SortKey, SortSpec};
 use crate::policy::{CpuReason, Placement, Progress, Thresholds, place, streaming, transfer_cost};

@@ -2,17 +2,16 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
-use datafusion::common::runtime::JoinSet;
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlanProperties;
-use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryFutureExt};
-use tokio::sync::Notify;
+use futures::stream::{BoxStream, FuturesUnordered};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::plan::Plan;
 
@@ -81,56 +80,18 @@ impl Stream for Feed {
 /// Runs `work` on a task for each feed, and collects the feeds again.
 ///
 /// The first error, or dropping the future, cancels the other tasks.
+///
+/// Work that stops early must also stop while it waits for a batch. Below a repartition, that batch
+/// may never come once another partition is no longer read.
 pub async fn on_own_tasks<F>(feeds: Vec<Feed>, work: impl Fn(Feed) -> F) -> Result<Vec<Feed>>
 where
     F: Future<Output = Result<Feed>> + Send + 'static,
 {
-    let mut tasks = JoinSet::new();
-    for feed in feeds {
-        tasks.spawn(work(feed));
-    }
-    let mut feeds = vec![];
-    while let Some(joined) = tasks.join_next().await {
-        feeds.push(joined.map_err(|error| match error.try_into_panic() {
-            Ok(panic) => std::panic::resume_unwind(panic),
-            Err(error) => exec_datafusion_err!("GpuSortExec lost an input task: {error}"),
-        })??);
-    }
+    let spawn = |feed| SpawnedTask::spawn(work(feed)).join_unwind();
+    let mut feeds: Vec<_> = FuturesUnordered::from_iter(feeds.into_iter().map(spawn))
+        .map(|joined| joined.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?)
+        .try_collect()
+        .await?;
     feeds.sort_by_key(|feed| feed.partition);
     Ok(feeds)
-}
-
-/// Lets one task stop the others, with a cause.
-///
-/// It also stops a task that is waiting for input: below a repartition, that input may never
-/// come while another partition is not being read.
-pub struct Stop<T> {
-    cause: OnceLock<T>,
-    raised: Notify,
-}
-
-impl<T> Stop<T> {
-    pub fn new() -> Self {
-        Self {
-            cause: OnceLock::new(),
-            raised: Notify::new(),
-        }
-    }
-
-    /// The first cause stands.
-    pub fn raise(&self, cause: T) {
-        self.cause.get_or_init(|| cause);
-        self.raised.notify_waiters();
-    }
-
-    pub fn cause(&self) -> Option<&T> {
-        self.cause.get()
-    }
-
-    pub async fn wait(&self) {
-        let raised = self.raised.notified();
-        if self.cause().is_none() {
-            raised.await;
-        }
-    }
 }

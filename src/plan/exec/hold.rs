@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::SetOnce;
 
-use super::feed::{Feed, Stop, on_own_tasks};
+use super::feed::{Feed, on_own_tasks};
 use super::memory::Shares;
 use crate::device::DeviceSelector;
 use crate::engine::used_bytes;
@@ -25,10 +26,10 @@ pub async fn place_by_first_rows(
         device,
         reservation,
         count: AtomicUsize::new(0),
-        decided: Stop::new(),
+        decided: SetOnce::new(),
     });
     let feeds = on_own_tasks(feeds, |feed| first_rows.clone().read(feed)).await?;
-    let decided = first_rows.decided.cause().cloned();
+    let decided = first_rows.decided.get().cloned();
     let placement = decided.or_else(|| first_rows.add(0, Progress::Ended));
     Ok((feeds, placement.expect("an input that has ended is placed")))
 }
@@ -39,7 +40,7 @@ struct FirstRows {
     /// Freed with the decision, since whatever sorts the batches reserves them again.
     reservation: Arc<Shares>,
     count: AtomicUsize,
-    decided: Stop<Placement>,
+    decided: SetOnce<Placement>,
 }
 
 impl FirstRows {
@@ -53,7 +54,8 @@ impl FirstRows {
                     false => Progress::PoolIsFull,
                 };
                 if let Some(placement) = self.add(batch.num_rows(), progress) {
-                    self.decided.raise(placement);
+                    // The first decision stands.
+                    self.decided.set(placement).ok();
                 }
                 held.push(batch);
             }

@@ -13,8 +13,7 @@ use datafusion::execution::memory_pool::{
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
 use parking_lot::Mutex;
-
-use super::feed::Stop;
+use tokio::sync::SetOnce;
 
 /// The reservations of all sorts of one operator, since its partitions may share a join.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +35,7 @@ impl Reservations {
                 shares: partitions.map(register).collect(),
                 total: 0,
             }),
-            reclaimed: Stop::new(),
+            reclaimed: SetOnce::new(),
         });
         let mut all = self.0.lock();
         all.retain(|earlier| earlier.strong_count() > 0);
@@ -85,7 +84,7 @@ pub fn copy_of(context: &TaskContext) -> TaskContext {
 /// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
 pub struct Shares {
     spread: Mutex<Spread>,
-    reclaimed: Stop<()>,
+    reclaimed: SetOnce<()>,
 }
 
 struct Spread {
@@ -97,7 +96,7 @@ impl Shares {
     pub fn try_grow(&self, bytes: usize) -> bool {
         let mut spread = self.spread.lock();
         let each = spread.share_of(spread.total + bytes);
-        let granted = self.reclaimed.cause().is_none()
+        let granted = !self.reclaimed.initialized()
             && spread
                 .shares
                 .iter()
@@ -127,7 +126,7 @@ impl Shares {
 
     fn reclaim(&self) {
         if self.spread.lock().total > 0 {
-            self.reclaimed.raise(());
+            self.reclaimed.set(()).ok();
             self.leave();
         }
     }

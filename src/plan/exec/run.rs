@@ -10,9 +10,10 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
+use tokio::sync::SetOnce;
 
 use super::dealer::Dealer;
-use super::feed::{Batches, Feed, Stop, on_own_tasks};
+use super::feed::{Batches, Feed, on_own_tasks};
 use super::hold::place_by_first_rows;
 use super::host::SessionHost;
 use super::memory::Shares;
@@ -100,13 +101,13 @@ impl Run {
             sorter,
             rows: AtomicUsize::new(0),
             batch_rows: AtomicUsize::new(1),
-            failed: Stop::new(),
+            failed: SetOnce::new(),
         });
         self.feeds = tokio::select! {
             feeds = on_own_tasks(self.feeds, |feed| upload.clone().read(feed)) => feeds?,
             never = upload.give_way(&memory) => match never {},
         };
-        let sorted = match upload.failed.cause() {
+        let sorted = match upload.failed.get() {
             Some(error) => Err(error.clone()),
             None => upload.sorter.finish().await,
         };
@@ -255,7 +256,8 @@ struct Upload {
     rows: AtomicUsize,
     /// The rows of the largest input batch.
     batch_rows: AtomicUsize,
-    failed: Stop<Error>,
+    /// The engine's first error, which stops the reading of every partition.
+    failed: SetOnce<Error>,
 }
 
 impl Upload {
@@ -269,14 +271,14 @@ impl Upload {
                 self.batch_rows
                     .fetch_max(batch.num_rows(), Ordering::Relaxed);
                 if let Err(error) = input.push(self.task.layout.for_engine(&batch)?).await {
-                    self.failed.raise(error);
+                    self.failed.set(error).ok();
                 }
             }
         }
-        if self.failed.cause().is_none()
+        if !self.failed.initialized()
             && let Err(error) = input.finish().await
         {
-            self.failed.raise(error);
+            self.failed.set(error).ok();
         }
         Ok(feed)
     }
@@ -285,7 +287,7 @@ impl Upload {
     async fn give_way(&self, memory: &Shares) -> Infallible {
         memory.until_reclaimed().await;
         if let Err(error) = self.sorter.release_host_memory().await {
-            self.failed.raise(error);
+            self.failed.set(error).ok();
         }
         future::pending().await
     }
