@@ -20,17 +20,17 @@ use crate::size::with_shuffle_sizes;
 /// Ballista's execution engine, with the sorts and merges of each stage on the local GPU.
 pub struct GpuEngine {
     options: GpuSortOptions,
-    stock: DefaultExecutionEngine,
+    inner: DefaultExecutionEngine,
 }
 
 impl GpuEngine {
     /// Keeps an idle connection to another executor for `client_ttl`.
     pub fn new(options: GpuSortOptions, client_ttl: Duration) -> Self {
-        let stock = match client_ttl.is_zero() {
+        let inner = match client_ttl.is_zero() {
             true => DefaultExecutionEngine::new(),
             false => DefaultExecutionEngine::with_client_pool(Connections::new(client_ttl)),
         };
-        Self { options, stock }
+        Self { options, inner }
     }
 }
 
@@ -57,7 +57,7 @@ impl ExecutionEngine for GpuEngine {
             let report = SortReport::of(plan.as_ref());
             report.fallback_reasons.iter().for_each(|why| note(why));
         }
-        self.stock.create_query_stage_exec(
+        self.inner.create_query_stage_exec(
             job_id,
             stage_id,
             task_id,

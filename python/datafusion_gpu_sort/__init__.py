@@ -40,7 +40,7 @@ def sort(
             and `nulls` is "at_end" (the default) or "at_start".
         limit: The most rows to return.
         mode: "auto" uses the GPU where it wins, "require" uses it or raises, "off" never does.
-        device: "auto", a card such as "hip:0" or "cuda:1", or several with commas between.
+        device: "auto", a GPU such as "hip:0" or "cuda:1", or several with commas between.
     """
     checked = request(by, limit, mode, device)
     return _native.sort(stream_of(data), checked)

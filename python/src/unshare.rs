@@ -1,6 +1,7 @@
 //! Lets a registered table be queried under a memory limit.
 //!
-//! It is scanned in slices, and DataFusion charges each slice for the whole of its buffers.
+//! The table is scanned in slices, and DataFusion would charge each slice for the whole buffers
+//! that it shares. So each slice is copied.
 
 use std::fmt;
 use std::sync::Arc;

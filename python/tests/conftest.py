@@ -1,4 +1,4 @@
-"""These tests need a card, or `emulator/run`."""
+"""These tests need a GPU, or `emulator/run`."""
 
 import os
 import subprocess

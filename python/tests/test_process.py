@@ -36,7 +36,7 @@ def test_auto_moves_to_the_gpu_once_that_has_started(python):
     """)
 
 
-def test_with_no_card(python):
+def test_with_no_gpu(python):
     script = """
         import pytest
         with pytest.raises(RuntimeError, match="no usable GPU"):
@@ -67,7 +67,7 @@ def test_a_fault_falls_back_and_stays_stable(python):
     """)
 
 
-def test_a_table_larger_than_the_card_stays_stable(python):
+def test_a_table_larger_than_the_gpu_stays_stable(python):
     script = """
         data = numbers(600_000)
         data = data.append_column("ties", pa.array(data["k"].to_numpy() % 7))
@@ -145,7 +145,7 @@ def test_a_forked_child_works_or_names_spawn(python, before, status):
     """)
 
 
-def test_exit_while_the_card_starts(python):
+def test_exit_while_the_gpu_starts(python):
     python('assert not gpu.sort(numbers(1 << 18), "k").gpu_rows')
 
 

@@ -1,5 +1,5 @@
 //! Runs sqllogictest files under `gpu_sort.mode = 'require'`: those beside this directory, and
-//! DataFusion's own. They need a card: a real one, or `emulator/run`.
+//! DataFusion's own. They need a GPU: a real one, or `emulator/run`.
 
 mod corpus;
 mod session;

@@ -1,7 +1,8 @@
 //! The memory of one write, and how its steps share it.
 //!
-//! Each step has a small allowance outside the pool, so that a write always gets on. Beyond that
-//! it reserves bytes only while it holds them, and only while a quarter of the pool stays free.
+//! Each step has a small allowance outside the pool, so that a write always makes progress. Beyond
+//! that it reserves bytes only while it holds them, and only while a quarter of the pool stays
+//! free.
 
 use std::sync::Arc;
 
@@ -18,12 +19,12 @@ const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// Enough that a row group's slowest column never leaves a thread without work.
-const AMPLE_FOR_A_THREAD: usize = 256 * MIB;
+const AMPLE_BYTES_PER_THREAD: usize = 256 * MIB;
 /// Enough for row groups of the default size, however few the threads.
-const AMPLE: usize = 4096 * MIB;
+const AMPLE_BYTES: usize = 4096 * MIB;
 /// What to take of a pool that does not tell its size.
-const MODEST: usize = 256 * MIB;
-/// With those that are being closed, well within a process's descriptors.
+const UNKNOWN_POOL_BYTES: usize = 256 * MIB;
+/// As many again may be closing, which is still well within the usual limit on file descriptors.
 pub const MAX_OPEN_FILES: usize = 64;
 /// The allowance for rows that wait for their row group.
 pub const GATHERING_ALLOWANCE: usize = 8 * MIB;
@@ -38,7 +39,7 @@ pub struct Budget {
     pub encoding: Queue,
     /// What the open files remember of their row groups, for their footers.
     pub footers: Queue,
-    pub uploads: Uploads,
+    pub uploads: UploadLimits,
     /// `None` if the session may not spill.
     pub disk: Option<Arc<DiskManager>>,
 }
@@ -49,11 +50,11 @@ impl Budget {
         let options = &context.session_config().options().execution;
         let threads = options.target_partitions.max(1);
         let pool = context.memory_pool();
-        let ample = AMPLE.max(threads * AMPLE_FOR_A_THREAD);
+        let ample = AMPLE_BYTES.max(threads * AMPLE_BYTES_PER_THREAD);
         let tenth = match pool.memory_limit() {
             MemoryLimit::Infinite => ample,
             MemoryLimit::Finite(limit) => ample.min(limit / 4),
-            MemoryLimit::Unknown => MODEST,
+            MemoryLimit::Unknown => UNKNOWN_POOL_BYTES,
         } / 10;
         let reservation = MemoryConsumer::new("SortedParquetSink").register(pool);
         let queue = |allowance, reserved, max_items| {
@@ -74,7 +75,7 @@ impl Budget {
             gathering: queue(GATHERING_ALLOWANCE, 2 * tenth, usize::MAX),
             encoding: queue(32 * MIB, 6 * tenth, 2 * threads),
             footers: queue(4 * MIB, 0, usize::MAX),
-            uploads: Uploads::new(
+            uploads: UploadLimits::new(
                 tenth + 4 * MIB,
                 options.objectstore_writer_buffer_size,
                 config,
@@ -86,7 +87,7 @@ impl Budget {
 
 /// The bounds on encoded bytes on their way to the store.
 #[derive(Clone, Copy)]
-pub struct Uploads {
+pub struct UploadLimits {
     /// Files that can take more rows. As many again may be closing.
     pub open_files: usize,
     pub part_bytes: usize,
@@ -94,7 +95,7 @@ pub struct Uploads {
     pub parts: usize,
 }
 
-impl Uploads {
+impl UploadLimits {
     fn new(bytes: usize, part_bytes: usize, config: &FileSinkConfig) -> Self {
         let wanted = match config.table_partition_cols.is_empty() {
             true => 1,
@@ -137,43 +138,43 @@ struct QueueState {
 }
 
 /// Room in a [`Queue`], until it drops.
-pub struct Place {
+pub struct Permit {
     queue: Queue,
     bytes: usize,
 }
 
 impl Queue {
     /// Room, if there is some now. An item that is larger than the queue goes through alone.
-    pub fn try_admit(&self, bytes: usize) -> Option<Place> {
+    pub fn try_admit(&self, bytes: usize) -> Option<Permit> {
         let state = &self.0;
         let mut held = state.held.lock();
         let total = held.0 + bytes;
         let fits = total <= state.max_bytes && held.1 < state.max_items && state.reserve(total);
-        (fits || held.1 == 0).then(|| self.place(&mut held, bytes))
+        (fits || held.1 == 0).then(|| self.permit(&mut held, bytes))
     }
 
     /// Waits for room.
-    pub async fn admit(&self, bytes: usize) -> Place {
+    pub async fn admit(&self, bytes: usize) -> Permit {
         loop {
             let freed = self.0.freed.notified();
             match self.try_admit(bytes) {
-                Some(place) => return place,
+                Some(permit) => return permit,
                 None => freed.await,
             }
         }
     }
 
     /// Charges the pool for memory that is in use already, whether or not it has room.
-    pub fn charge(&self, bytes: usize) -> Place {
+    pub fn charge(&self, bytes: usize) -> Permit {
         let mut held = self.0.held.lock();
         (self.0.reservation).resize((held.0 + bytes).saturating_sub(self.0.allowance));
-        self.place(&mut held, bytes)
+        self.permit(&mut held, bytes)
     }
 
-    fn place(&self, held: &mut (usize, usize), bytes: usize) -> Place {
+    fn permit(&self, held: &mut (usize, usize), bytes: usize) -> Permit {
         *held = (held.0 + bytes, held.1 + 1);
         let queue = self.clone();
-        Place { queue, bytes }
+        Permit { queue, bytes }
     }
 }
 
@@ -188,7 +189,7 @@ impl QueueState {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         let state = &self.queue.0;
         let mut held = state.held.lock();

@@ -6,7 +6,7 @@ use datafusion::parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves}
 use datafusion::parquet::file::properties::WriterPropertiesPtr;
 use datafusion::parquet::schema::types::ColumnPath;
 
-use super::format::Format;
+use super::format::WriteFormat;
 use super::notes::CategoryNote;
 use super::pages::Pages;
 use super::{categories, dictionary, fields, nan, statistics, stored};
@@ -16,7 +16,7 @@ use crate::keys::holds_type;
 pub type Leaves = Result<Vec<ArrowColumnChunk>>;
 
 pub struct ChunkWriter<'a> {
-    pub format: &'a Format,
+    pub format: &'a WriteFormat,
     pub column: usize,
     pub pages: &'a Pages,
     pub is_cancelled: &'a dyn Fn() -> bool,
@@ -43,18 +43,22 @@ impl ChunkWriter<'_> {
 
     fn values(&self, arrays: Vec<ArrayRef>, value_bytes: usize) -> Leaves {
         let format = self.format;
-        let suits = format.shortcut.suits(self.column, &arrays, value_bytes);
-        let shortcut = suits.then_some(&format.shortcut);
-        let properties = shortcut.map_or(&format.properties, |shortcut| &shortcut.for_values);
+        let suits = format
+            .view_statistics
+            .suits(self.column, &arrays, value_bytes);
+        let view_statistics = suits.then_some(&format.view_statistics);
+        let properties = view_statistics.map_or(&format.properties, |view_statistics| {
+            &view_statistics.for_values
+        });
         let field = format.schema.field(self.column);
         let properties = dictionary::properties_for(field, &arrays, value_bytes, properties)?;
-        let Some(shortcut) = shortcut else {
+        let Some(view_statistics) = view_statistics else {
             return self.write(&properties, self.pages, arrays);
         };
         let mut leaves = self.write(&properties, self.pages, arrays.clone())?;
         for leaf in &mut leaves {
             let extremes = statistics::extremes(&arrays, leaf.close());
-            for extremes in self.write(&shortcut.for_extremes, self.pages, vec![extremes])? {
+            for extremes in self.write(&view_statistics.for_extremes, self.pages, vec![extremes])? {
                 statistics::adopt(leaf.close_mut(), extremes.close())?;
             }
         }
@@ -81,7 +85,7 @@ impl ChunkWriter<'_> {
     }
 
     fn primed(&self, mut arrays: Vec<ArrayRef>, categories: &CategoryNote) -> Leaves {
-        let Format {
+        let WriteFormat {
             schema, properties, ..
         } = self.format;
         let unprimed = self.write(properties, self.pages, arrays.clone())?;

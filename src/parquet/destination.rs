@@ -33,7 +33,7 @@ pub struct Destination {
     pub store: Arc<dyn ObjectStore>,
     pub is_one_file: bool,
     /// A file ends soon after this many.
-    pub rows_in_a_file: usize,
+    pub max_file_rows: usize,
     target: Path,
     extension: String,
     /// Keeps the files apart from those of other writes.
@@ -54,7 +54,7 @@ impl Destination {
         let staging = local.map(|path| Staging::for_target(&path));
         let options = &context.session_config().options().execution;
         Ok(Self {
-            rows_in_a_file: match is_one_file {
+            max_file_rows: match is_one_file {
                 true => usize::MAX,
                 false => options.soft_max_rows_per_output_file.get(),
             },
@@ -71,7 +71,7 @@ impl Destination {
     }
 
     /// Has the files written under their final names.
-    pub fn forgo_staging(&mut self) {
+    pub fn skip_staging(&mut self) {
         self.staging = None;
     }
 

@@ -1,7 +1,7 @@
-//! Spares a column chunk the dictionary that it would outgrow.
+//! Turns dictionary encoding off when a sample shows too many distinct values.
 //!
-//! Parquet's writer begins every chunk with one, and gives it up when it passes its size limit.
-//! For values that seldom repeat that costs time, and the file comes out larger.
+//! Parquet's writer begins every chunk with a dictionary, and gives it up when it passes its size
+//! limit. For values that seldom repeat that costs time, and the file comes out larger.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -16,9 +16,10 @@ use datafusion::parquet::schema::types::ColumnPath;
 
 use crate::keys::Storage;
 
-/// Stretches of neighbours, so that the sample sees runs as well as scattered repeats.
-const STRETCHES: usize = 64;
-const STRETCH_ROWS: usize = 128;
+/// The sample is slices of adjacent rows, so that it sees consecutive repeats as well as scattered
+/// ones.
+const SAMPLE_SLICES: usize = 64;
+const SAMPLE_SLICE_ROWS: usize = 128;
 
 /// The properties for `arrays`, whose values take `value_bytes` each in memory.
 pub fn properties_for(
@@ -28,7 +29,8 @@ pub fn properties_for(
     properties: &WriterPropertiesPtr,
 ) -> Result<WriterPropertiesPtr> {
     let path = ColumnPath::new(vec![field.name().clone()]);
-    // Both err low: decimals may be stored as integers, and a view is 12 bytes more than a length.
+    // Both estimates are low on purpose: decimals may be stored as integers, and a view takes 12
+    // bytes more than a stored length.
     let entry_bytes = match Storage::of(field.data_type()) {
         Some(Storage::Fixed(width)) => width.clamp(4, 8),
         Some(Storage::Text) => value_bytes.saturating_sub(12).max(4),
@@ -47,19 +49,19 @@ pub fn properties_for(
 /// Whether a sample has fewer repeats than one of `distinct` equally common values would.
 fn has_more_values(arrays: &[ArrayRef], distinct: usize) -> Result<bool> {
     let rows: usize = arrays.iter().map(|array| array.len()).sum();
-    let sample_rows = STRETCHES * STRETCH_ROWS;
+    let sample_rows = SAMPLE_SLICES * SAMPLE_SLICE_ROWS;
     if rows < distinct.max(8 * sample_rows) {
         return Ok(false);
     }
     let converter = RowConverter::new(vec![SortField::new(arrays[0].data_type().clone())])?;
     let (mut seen, mut sampled) = (HashSet::new(), 0);
-    let (mut starts, mut first_row) = (stretch_starts(rows).peekable(), 0);
+    let (mut starts, mut first_row) = (slice_starts(rows).peekable(), 0);
     for array in arrays {
         let end = first_row + array.len();
         while let Some(start) = starts.next_if(|&start| start < end) {
-            let stretch = array.slice(start - first_row, STRETCH_ROWS.min(end - start));
-            sampled += stretch.len();
-            let values = converter.convert_columns(&[stretch])?;
+            let slice = array.slice(start - first_row, SAMPLE_SLICE_ROWS.min(end - start));
+            sampled += slice.len();
+            let values = converter.convert_columns(&[slice])?;
             seen.extend(values.iter().map(|value| value.data().to_vec()));
             if 2 * (sampled - seen.len()) * distinct >= sample_rows * sample_rows {
                 return Ok(false);
@@ -70,10 +72,14 @@ fn has_more_values(arrays: &[ArrayRef], distinct: usize) -> Result<bool> {
     Ok(2 * (sampled - seen.len() + 1) * distinct < sampled * sampled)
 }
 
-/// One in each equal part of the rows. Even steps would miss the repeats of a column that cycles,
-/// such as the sensor of readings that are sorted by time and sensor.
-fn stretch_starts(rows: usize) -> impl Iterator<Item = usize> {
-    let (part, hasher) = (rows / STRETCHES, BuildHasherDefault::<DefaultHasher>::new());
-    (0..STRETCHES)
-        .map(move |index| index * part + hasher.hash_one(index) as usize % (part - STRETCH_ROWS))
+/// A pseudo-random start in each equal part of the rows. Even steps would miss the repeats of a
+/// column that cycles, such as `sensor` under `ORDER BY time, sensor`.
+fn slice_starts(rows: usize) -> impl Iterator<Item = usize> {
+    let (part, hasher) = (
+        rows / SAMPLE_SLICES,
+        BuildHasherDefault::<DefaultHasher>::new(),
+    );
+    (0..SAMPLE_SLICES).map(move |index| {
+        index * part + hasher.hash_one(index) as usize % (part - SAMPLE_SLICE_ROWS)
+    })
 }

@@ -10,9 +10,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
 use super::chunk::{ChunkWriter, Leaves};
-use super::format::Format;
+use super::format::WriteFormat;
 use super::pages::Pages;
-use super::rows::{Column, Rows};
+use super::row_group::{BufferedColumn, RowGroupBuffer};
 use super::stored::in_column;
 
 /// A column that is being encoded. Dropping it cancels the work.
@@ -25,13 +25,14 @@ impl PendingChunk {
     }
 }
 
-/// Runs the task that can least afford to wait.
+/// Encodes columns on a thread pool, starting with the task whose latest start time is earliest.
 ///
-/// A row group is due once the threads have been through all the bytes up to its end, and a task
-/// must start its own length before that. So row groups finish in order, which keeps the file
-/// busy, and the long columns of the last one do not run on alone at the end.
+/// Time is measured in bytes encoded. A row group's deadline is the total bytes up to its end, and
+/// a column's latest start is that deadline less the time the column takes on one thread. So row
+/// groups finish in order, which keeps the file's writer busy, and the large columns of the last
+/// row group start early instead of finishing alone.
 pub struct Encoder {
-    format: Arc<Format>,
+    format: Arc<WriteFormat>,
     threads: ThreadPool,
     time: Time,
     /// By latest start, then by arrival.
@@ -41,7 +42,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(format: Arc<Format>, threads: usize, time: Time) -> Result<Self> {
+    pub fn new(format: Arc<WriteFormat>, threads: usize, time: Time) -> Result<Self> {
         let threads = ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|index| format!("parquet-{index}"))
@@ -62,7 +63,7 @@ impl Encoder {
     /// Starts some of the file's columns of `rows`.
     pub fn start(
         &mut self,
-        rows: &Rows,
+        rows: &RowGroupBuffer,
         columns: std::ops::Range<usize>,
         pages: &Pages,
     ) -> Vec<PendingChunk> {
@@ -98,13 +99,13 @@ impl Encoder {
 
 struct EncodeTask {
     column: usize,
-    values: Column,
+    values: BufferedColumn,
     pages: Pages,
     reply: oneshot::Sender<Leaves>,
 }
 
 impl EncodeTask {
-    fn run(self, format: &Format, time: &Time) {
+    fn run(self, format: &WriteFormat, time: &Time) {
         let timer = time.timer();
         let writer = ChunkWriter {
             format,

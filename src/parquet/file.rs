@@ -5,15 +5,15 @@ use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use tokio::sync::{mpsc, watch};
 
-use super::budget::{Place, Queue};
+use super::budget::{Permit, Queue};
 use super::encoder::PendingChunk;
-use super::format::Format;
+use super::format::WriteFormat;
 use super::pages::Pages;
 use super::upload::Upload;
 
 enum Step {
     /// The next columns of a row group, or the first of a new one.
-    Append(Vec<PendingChunk>, Place),
+    Append(Vec<PendingChunk>, Permit),
     Close,
 }
 
@@ -23,7 +23,7 @@ pub struct Written {
     pub bytes: usize,
 }
 
-/// Feeds the task that writes a file. If that task has failed, joining it says why.
+/// A handle to the task that writes a file. If that task has failed, joining it gives the error.
 pub struct File {
     pub pages: Pages,
     pub row_groups: usize,
@@ -31,9 +31,10 @@ pub struct File {
 }
 
 impl File {
-    /// Also returns the task. It gives the file up if `stop`'s sender drops, or the `File` unclosed.
+    /// Also returns the task that writes the file. The task aborts the upload if `stop`'s sender
+    /// drops, or if the `File` drops before it is closed.
     pub fn new(
-        format: &Format,
+        format: &WriteFormat,
         upload: Upload,
         footers: Queue,
         stop: watch::Receiver<()>,
@@ -55,9 +56,9 @@ impl File {
         Ok((file, writer.run(stop)))
     }
 
-    /// The chunks keep their place until the upload has their bytes.
-    pub fn append(&self, chunks: Vec<PendingChunk>, place: Place) {
-        self.steps.send(Step::Append(chunks, place)).ok();
+    /// The permit is held until the upload has the bytes of the chunks.
+    pub fn append(&self, chunks: Vec<PendingChunk>, permit: Permit) {
+        self.steps.send(Step::Append(chunks, permit)).ok();
     }
 
     pub fn close(self) {
@@ -79,7 +80,7 @@ impl FileWriter {
             written = self.write() => written,
             _ = stop.changed() => exec_err!("the write was stopped"),
         };
-        // The steps that still wait hold places that the router may be waiting for.
+        // The queued steps hold permits that the router may be waiting for.
         drop(self.steps);
         if written.is_ok() {
             written = self.upload.complete().await.and(written);
@@ -115,7 +116,7 @@ impl FileWriter {
         let mut row_group = self.parquet.next_row_group()?;
         let (mut columns_left, mut footer_bytes) = (self.columns, 0);
         loop {
-            let Some(Step::Append(chunks, place)) = step else {
+            let Some(Step::Append(chunks, permit)) = step else {
                 return exec_err!("the file was never closed");
             };
             columns_left -= chunks.len();
@@ -130,7 +131,7 @@ impl FileWriter {
                 row_group.close()?;
                 return Ok(footer_bytes);
             }
-            drop(place);
+            drop(permit);
             step = self.steps.recv().await;
         }
     }

@@ -69,7 +69,7 @@ pub fn with_trusted_statistics(
             .set_column_index_length(None)
             .build()?;
     }
-    // With no page index. A scan that wants it reads what is left of it from the file.
+    // This drops the page index. A scan that wants it reads the remaining entries from the file.
     let file = footer.file_metadata().clone();
     Ok(Arc::new(ParquetMetaData::new(file, groups)))
 }

@@ -20,25 +20,25 @@ use datafusion::physical_expr::expressions::Column;
 
 use super::notes::{self, CategoryNote};
 use super::pages::Pages;
-use super::statistics::Shortcut;
+use super::statistics::ViewStatistics;
 use super::stored;
 
 /// How `created_by` starts. It tells our readers that the bounds of floats hide no NaN, and that
 /// `sorting_columns` hold from one row group to the next.
 pub const WRITER_NAME: &str = "datafusion-gpu-sort version";
 
-pub struct Format {
+pub struct WriteFormat {
     /// The input columns that go into the files. The others are in the directory names.
     pub columns: Vec<usize>,
     /// Of those columns, as they are stored.
     pub schema: SchemaRef,
     pub categories: Vec<Option<CategoryNote>>,
     pub properties: WriterPropertiesPtr,
-    pub shortcut: Shortcut,
+    pub view_statistics: ViewStatistics,
     root: TypePtr,
 }
 
-impl Format {
+impl WriteFormat {
     pub fn new(
         config: &FileSinkConfig,
         options: &TableParquetOptions,
@@ -86,7 +86,7 @@ impl Format {
         let model = ArrowWriter::try_new_with_options(io::sink(), declared, options)?;
         let (model, _) = model.into_serialized_writer()?;
         Ok(Self {
-            shortcut: Shortcut::new(&schema, model.properties()),
+            view_statistics: ViewStatistics::new(&schema, model.properties()),
             categories: noted
                 .fields()
                 .iter()

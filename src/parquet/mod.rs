@@ -3,7 +3,7 @@
 //! [`stored`] picks types that every reader takes, and [`format`] holds them for one write. Then:
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
-//! 2. [`router`] gathers them into row groups of [`rows`], and decides where a file ends.
+//! 2. [`router`] buffers the rows of each [`row_group`], and decides where a file ends.
 //! 3. [`encoder`] encodes the columns of many row groups at once, each as a [`chunk`].
 //! 4. [`file`] appends the chunks in order, and hands their [`pages`] to an [`upload`].
 //! 5. [`destination`] publishes the files, or removes them after a failure.
@@ -18,15 +18,15 @@ mod dictionary;
 pub mod encoder;
 pub mod fields;
 mod file;
+pub mod file_tasks;
 pub mod footer;
 pub mod format;
 mod nan;
 pub mod notes;
-pub mod output;
 mod pages;
 pub mod partitions;
 pub mod router;
-mod rows;
+mod row_group;
 mod staging;
 mod statistics;
 pub mod stored;

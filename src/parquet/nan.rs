@@ -23,7 +23,7 @@ pub fn has_nan(leaf: &ArrayRef) -> bool {
     }
 }
 
-/// Drops all statistics of a chunk that has a NaN. Were its count of nulls left, DataFusion would
+/// Drops all statistics of a chunk that has a NaN. If its count of nulls stayed, DataFusion would
 /// take the bounds of the other chunks for those of the file.
 pub fn drop_statistics(chunk: &mut ColumnCloseResult) -> Result<()> {
     chunk.column_index = None;

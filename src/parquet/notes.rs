@@ -1,6 +1,7 @@
-//! What a file says and Arrow's types cannot, on its way from the readers to the writer.
+//! Carries what Arrow's types cannot express, such as the order of categories, from the readers to
+//! the writer.
 //!
-//! A note is an entry in the metadata of a field or a schema. Notes are never stored.
+//! A note is an entry in the metadata of a field or a schema. Notes are never written to a file.
 
 use std::collections::{HashMap, HashSet};
 

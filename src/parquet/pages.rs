@@ -1,8 +1,8 @@
-//! The bytes of a file, as the pages that the encoders made.
+//! Collects the bytes of a file without copying its pages.
 //!
-//! Parquet's file writer takes each page from its store and lends it to a `Write` as a slice.
-//! [`Pages`] is both, so it knows that slice again and keeps the page itself. A copy would put
-//! the whole file through one thread.
+//! Parquet's file writer takes each page from a page store and passes it to a `Write` as a slice.
+//! [`Pages`] is both the store and the `Write`, so it recognizes the slice and keeps the page's own
+//! buffer. Copying would put the whole file through one thread.
 
 use std::sync::Arc;
 use std::{io, mem};
@@ -63,7 +63,7 @@ impl PageStoreFactory for Pages {
             held: InMemoryPageStore::default(),
             file: self.clone(),
             // A page comes as its header and its body. The dictionary comes last.
-            pieces_to_drop: if self.drops_first_page { 2 } else { 0 },
+            buffers_to_drop: if self.drops_first_page { 2 } else { 0 },
         }))
     }
 }
@@ -71,13 +71,13 @@ impl PageStoreFactory for Pages {
 struct Store {
     held: InMemoryPageStore,
     file: Pages,
-    pieces_to_drop: usize,
+    buffers_to_drop: usize,
 }
 
 impl PageStore for Store {
     fn put(&mut self, mut page: Bytes) -> Result<PageKey> {
-        if self.pieces_to_drop > 0 {
-            self.pieces_to_drop -= 1;
+        if self.buffers_to_drop > 0 {
+            self.buffers_to_drop -= 1;
             page.clear();
         }
         self.held.put(page)

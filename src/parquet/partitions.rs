@@ -22,7 +22,7 @@ use crate::engine::used_bytes;
 const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Consecutive rows of one directory.
-pub type Piece = (Path, RecordBatch);
+pub type DirectoryBatch = (Path, RecordBatch);
 
 pub struct Partitioner {
     columns: Vec<usize>,
@@ -50,7 +50,7 @@ impl Partitioner {
         self,
         batches: SendableRecordBatchStream,
         budget: &Budget,
-    ) -> BoxStream<'static, Result<Piece>> {
+    ) -> BoxStream<'static, Result<DirectoryBatch>> {
         if self.columns.is_empty() {
             return batches.map_ok(|batch| (Path::default(), batch)).boxed();
         }
@@ -58,19 +58,19 @@ impl Partitioner {
         let start = move |batch: RecordBatch| {
             let (partitioner, queue) = (partitioner.clone(), queue.clone());
             async move {
-                let place = queue.admit(2 * used_bytes(&batch)).await;
+                let permit = queue.admit(2 * used_bytes(&batch)).await;
                 let task = SpawnedTask::spawn(async move { partitioner.split(&batch) });
-                Ok(async move { Ok((joined(task.join().await)?, place)) })
+                Ok(async move { Ok((joined(task.join().await)?, permit)) })
             }
         };
         let split = batches.and_then(start).try_buffered(usize::MAX);
         split
-            .map_ok(|(pieces, _place)| stream::iter(pieces).map(Ok))
+            .map_ok(|(parts, _permit)| stream::iter(parts).map(Ok))
             .try_flatten()
             .boxed()
     }
 
-    fn split(&self, batch: &RecordBatch) -> Result<Vec<Piece>> {
+    fn split(&self, batch: &RecordBatch) -> Result<Vec<DirectoryBatch>> {
         let values = batch.project(&self.columns)?;
         let keys = self.converter.convert_columns(values.columns())?;
         let mut groups: Vec<(Path, Vec<u32>)> = vec![];
@@ -91,8 +91,8 @@ impl Partitioner {
             };
             groups[group].1.push(row as u32);
         }
-        let pieces = groups.into_iter();
-        pieces
+        let parts = groups.into_iter();
+        parts
             .map(|(name, rows)| Ok((name, select(batch, rows)?)))
             .collect()
     }

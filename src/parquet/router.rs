@@ -11,30 +11,30 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tokio::task::spawn_blocking;
 
-use super::budget::{Budget, GATHERING_ALLOWANCE, MAX_OPEN_FILES, MIB, Place};
+use super::budget::{Budget, GATHERING_ALLOWANCE, MAX_OPEN_FILES, MIB, Permit};
 use super::encoder::Encoder;
 use super::file::File;
-use super::format::Format;
+use super::file_tasks::FileTasks;
+use super::format::WriteFormat;
 use super::joined;
-use super::output::Output;
-use super::partitions::Piece;
-use super::rows::Rows;
+use super::partitions::DirectoryBatch;
+use super::row_group::RowGroupBuffer;
 use crate::columns::unshared;
 use crate::engine::array_bytes;
 
 /// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
 const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;
 /// That size doubles after this many row groups, since a file holds only 32,767.
-const ROW_GROUPS_OF_A_SIZE: usize = 4096;
+const ROW_GROUPS_PER_DOUBLING: usize = 4096;
 
 pub struct Router<'a> {
-    format: &'a Format,
+    format: &'a WriteFormat,
     keys: Option<LexOrdering>,
-    rows_in_a_group: usize,
-    rows_in_a_file: usize,
+    max_row_group_rows: usize,
+    max_file_rows: usize,
     budget: &'a Budget,
     encoder: Encoder,
-    output: &'a mut Output,
+    files: &'a mut FileTasks,
     partitions: Vec<Partition>,
     by_directory: HashMap<Path, usize>,
     /// The partitions that have gathered rows in memory, by when they began to.
@@ -47,12 +47,12 @@ pub struct Router<'a> {
 #[derive(Default)]
 struct Partition {
     directory: Path,
-    gathered: Rows,
+    gathered: RowGroupBuffer,
     waiting_since: usize,
     file: Option<File>,
-    /// Those in the file, and those gathered for it.
+    /// The rows in the file, and those buffered for it.
     file_rows: usize,
-    /// The key of the last of them, once the file is full.
+    /// The key of the last of those rows, once the file is full.
     last_key: Vec<ArrayRef>,
     /// The key that the open file's last row group ends with. Empty if that had spilled.
     written_key: Vec<ArrayRef>,
@@ -60,22 +60,22 @@ struct Partition {
 
 impl<'a> Router<'a> {
     pub fn new(
-        format: &'a Format,
+        format: &'a WriteFormat,
         keys: Option<LexOrdering>,
-        rows_in_a_file: usize,
+        max_file_rows: usize,
         budget: &'a Budget,
         encoder: Encoder,
-        output: &'a mut Output,
+        files: &'a mut FileTasks,
     ) -> Self {
-        let rows_in_a_group = format.properties.max_row_group_row_count();
+        let max_row_group_rows = format.properties.max_row_group_row_count();
         Self {
             format,
             keys,
-            rows_in_a_group: rows_in_a_group.unwrap_or(usize::MAX),
-            rows_in_a_file,
+            max_row_group_rows: max_row_group_rows.unwrap_or(usize::MAX),
+            max_file_rows,
             budget,
             encoder,
-            output,
+            files,
             partitions: vec![],
             by_directory: HashMap::new(),
             waiting: BTreeMap::new(),
@@ -85,25 +85,26 @@ impl<'a> Router<'a> {
     }
 
     /// Returns once every file is whole.
-    pub async fn run(mut self, mut pieces: BoxStream<'_, Result<Piece>>) -> Result<()> {
-        while let Some((directory, mut batch)) = pieces.try_next().await? {
+    pub async fn run(mut self, mut split: BoxStream<'_, Result<DirectoryBatch>>) -> Result<()> {
+        while let Some((directory, mut batch)) = split.try_next().await? {
             let index = self.partition(directory);
             while batch.num_rows() > 0 {
                 let added = self.add_some(index, &batch).await?;
                 batch = batch.slice(added, batch.num_rows() - added);
             }
         }
-        drop(pieces);
-        // Those with an open file come first, so that none has it closed for another's sake.
+        drop(split);
+        // Partitions with an open file come first, so that no file is evicted to make room for
+        // another.
         let open = Vec::from(self.open.clone());
         for index in open.into_iter().chain(0..self.partitions.len()) {
             self.end_file(index).await?;
         }
         let has_rows = self.clock > 0;
-        if !has_rows && self.output.destination.is_one_file {
-            self.output.create(&Path::default()).await?.close();
+        if !has_rows && self.files.destination.is_one_file {
+            self.files.create(&Path::default()).await?.close();
         }
-        self.output.join().await
+        self.files.join().await
     }
 
     fn partition(&mut self, directory: Path) -> usize {
@@ -120,7 +121,7 @@ impl<'a> Router<'a> {
     /// Adds as many leading rows as the file, the row group and the memory allow. Says how many.
     async fn add_some(&mut self, index: usize, batch: &RecordBatch) -> Result<usize> {
         let partition = &self.partitions[index];
-        let room_in_file = match self.rows_in_a_file.saturating_sub(partition.file_rows) {
+        let room_in_file = match self.max_file_rows.saturating_sub(partition.file_rows) {
             // Equal keys stay together, so that the ranges of two files share none.
             0 => self.leading_ties(batch, &partition.last_key)?,
             room => room,
@@ -129,12 +130,12 @@ impl<'a> Router<'a> {
             self.end_file(index).await?;
             return Ok(0);
         }
-        let room = room_in_file.min(self.rows_in_a_group - partition.gathered.count);
+        let room = room_in_file.min(self.max_row_group_rows - partition.gathered.count);
         let (batch, column_bytes) = head(batch, room, GATHERING_ALLOWANCE);
         let rows = batch.num_rows();
-        let place = self.make_room(column_bytes.iter().sum()).await?;
+        let permit = self.make_room(column_bytes.iter().sum()).await?;
 
-        if self.partitions[index].file_rows + rows >= self.rows_in_a_file {
+        if self.partitions[index].file_rows + rows >= self.max_file_rows {
             self.partitions[index].last_key = self.last_key_of(&batch)?;
         }
         let partition = &mut self.partitions[index];
@@ -144,22 +145,22 @@ impl<'a> Router<'a> {
             self.waiting.insert(self.clock, index);
         }
         partition.gathered.push(batch, &column_bytes);
-        partition.gathered.places.push(place);
+        partition.gathered.permits.push(permit);
         partition.file_rows += rows;
-        if partition.gathered.count == self.rows_in_a_group {
+        if partition.gathered.count == self.max_row_group_rows {
             self.end_row_group(index).await?;
         }
         Ok(rows)
     }
 
-    /// Frees the rows that have waited longest, until `bytes` more fit.
-    async fn make_room(&mut self, bytes: usize) -> Result<Place> {
+    /// Spills or encodes the rows that have waited longest, until `bytes` more fit.
+    async fn make_room(&mut self, bytes: usize) -> Result<Permit> {
         loop {
-            if let Some(place) = self.budget.gathering.try_admit(bytes) {
-                return Ok(place);
+            if let Some(permit) = self.budget.gathering.try_admit(bytes) {
+                return Ok(permit);
             }
             let (_, &index) = (self.waiting.first_key_value()).expect("some rows hold the room");
-            // Past the files that can be open, a row group would spill in crumbs.
+            // With more partitions waiting than files can be open, each spill would be tiny.
             let spills = self.waiting.len() <= MAX_OPEN_FILES && self.is_too_small(index);
             match self.budget.disk.clone().filter(|_| spills) {
                 Some(disk) => {
@@ -172,18 +173,18 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// Whether the partition's row group should grow, even through the disk.
+    /// Whether the partition's row group is small enough that it should spill and keep growing.
     fn is_too_small(&self, index: usize) -> bool {
         let Partition { gathered, file, .. } = &self.partitions[index];
         let row_groups = file.as_ref().map_or(0, |file| file.row_groups);
-        let min_bytes = MIN_ROW_GROUP_BYTES << (row_groups / ROW_GROUPS_OF_A_SIZE);
+        let min_bytes = MIN_ROW_GROUP_BYTES << (row_groups / ROW_GROUPS_PER_DOUBLING);
         // A column must fit in memory to be encoded.
         gathered.column_bytes.iter().all(|&bytes| bytes < min_bytes)
             && gathered.bytes() < min_bytes.max(self.format.columns.len() * MIB)
             && gathered.bytes_in_memory < 4 * min_bytes
     }
 
-    fn take_gathered(&mut self, index: usize) -> Rows {
+    fn take_gathered(&mut self, index: usize) -> RowGroupBuffer {
         let partition = &mut self.partitions[index];
         self.waiting.remove(&partition.waiting_since);
         mem::take(&mut partition.gathered)
@@ -207,7 +208,7 @@ impl<'a> Router<'a> {
     }
 
     /// Rows that have spilled come back a column at a time.
-    async fn append(&mut self, file: &mut File, rows: Rows) -> Result<()> {
+    async fn append(&mut self, file: &mut File, rows: RowGroupBuffer) -> Result<()> {
         let inputs = &self.format.columns;
         let step = if rows.has_spilled() { 1 } else { inputs.len() };
         for first in (0..inputs.len()).step_by(step) {
@@ -216,13 +217,13 @@ impl<'a> Router<'a> {
                 .iter()
                 .map(|&input| rows.column_bytes[input]);
             // The pages grow while the rows are freed.
-            let place = self
+            let permit = self
                 .budget
                 .encoding
                 .admit(bytes.sum::<usize>() * 3 / 2)
                 .await;
-            self.output.check()?;
-            file.append(self.encoder.start(&rows, columns, &file.pages), place);
+            self.files.check()?;
+            file.append(self.encoder.start(&rows, columns, &file.pages), permit);
         }
         file.row_groups += 1;
         Ok(())
@@ -238,16 +239,16 @@ impl<'a> Router<'a> {
         if self.open.len() == self.budget.uploads.open_files {
             self.evict(self.open[0]).await?;
         }
-        self.output.create(&self.partitions[index].directory).await
+        self.files.create(&self.partitions[index].directory).await
     }
 
-    /// Closes a file before it is full, once it has the gathered rows that tie with its last.
+    /// Closes a file before it is full. Buffered rows that tie with its last key go into it first.
     async fn evict(&mut self, index: usize) -> Result<()> {
         if self.partitions[index].gathered.has_spilled() {
             return Box::pin(self.end_file(index)).await;
         }
         let gathered = mem::take(&mut self.partitions[index].gathered);
-        let (mut ties, mut rest) = (Rows::default(), Rows::default());
+        let (mut ties, mut rest) = (RowGroupBuffer::default(), RowGroupBuffer::default());
         for batch in gathered.batches {
             let tied = match rest.count {
                 0 => self.leading_ties(&batch, &self.partitions[index].written_key)?,
@@ -265,7 +266,7 @@ impl<'a> Router<'a> {
         }
         match rest.count {
             0 => drop(self.waiting.remove(&self.partitions[index].waiting_since)),
-            _ => rest.places = gathered.places,
+            _ => rest.permits = gathered.permits,
         }
         self.partitions[index].gathered = rest;
         if ties.count > 0 {
@@ -314,12 +315,12 @@ impl<'a> Router<'a> {
 }
 
 /// The first rows, at least one, within both bounds, with the bytes of each column.
-fn head(batch: &RecordBatch, most_rows: usize, most_bytes: usize) -> (RecordBatch, Vec<usize>) {
-    let mut rows = most_rows.min(batch.num_rows());
+fn head(batch: &RecordBatch, max_rows: usize, max_bytes: usize) -> (RecordBatch, Vec<usize>) {
+    let mut rows = max_rows.min(batch.num_rows());
     loop {
         let head = batch.slice(0, rows);
         let bytes = column_bytes(&head);
-        if rows == 1 || bytes.iter().sum::<usize>() <= most_bytes {
+        if rows == 1 || bytes.iter().sum::<usize>() <= max_bytes {
             return (head, bytes);
         }
         rows /= 2;

@@ -14,11 +14,11 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// The folder is beside `target`, where no reader of that looks.
+    /// Creates the folder beside `target`, where readers of the target do not look.
     ///
-    /// It is inside a target that is a mount point, or whose parent is read-only.
+    /// It goes inside the target if that is a mount point, or if its parent is read-only.
     pub fn for_target(target: &Path) -> io::Result<Self> {
-        // A link stays a link.
+        // If the target is a symbolic link, write to what it points at.
         let target = target.canonicalize().unwrap_or_else(|_| target.into());
         let parent = target.parent().unwrap_or(&target);
         fs::create_dir_all(parent)?;
@@ -87,7 +87,7 @@ fn merge(
                 moved.push(to.into());
                 return Ok(());
             }
-            // A folder on the way is a link to another file system.
+            // A folder in the path is a symbolic link to another file system.
             Err(error) if error.kind() == ErrorKind::CrossesDevices && from.is_file() => {
                 let copy = NamedTempFile::new_in(to.parent().unwrap_or(to))?;
                 fs::copy(from, copy.path())?;

@@ -1,8 +1,8 @@
-//! The statistics of a column of string views, from the views' prefixes.
+//! Computes the statistics of a column of string views from the views' prefixes.
 //!
-//! Parquet's writer compares each whole value with the least and the greatest, which can take as
-//! long as encoding it. So it encodes such a column with no statistics, and is then given only each
-//! page's least and greatest value to make them from. The file is the same.
+//! Parquet's writer compares each whole value with the minimum and the maximum, which can take as
+//! long as encoding it. So we encode such a column with statistics off, and give a second writer
+//! only each page's minimum and maximum to make them from. The file is the same.
 
 use std::sync::Arc;
 
@@ -19,14 +19,14 @@ use datafusion::parquet::file::properties::{
 use datafusion::parquet::schema::types::ColumnPath;
 
 /// The properties of the two writers, which all columns share.
-pub struct Shortcut {
+pub struct ViewStatistics {
     pub for_values: WriterPropertiesPtr,
     pub for_extremes: WriterPropertiesPtr,
     /// For each column, whether it has string views and a page index.
     eligible: Vec<bool>,
 }
 
-impl Shortcut {
+impl ViewStatistics {
     pub fn new(schema: &Schema, properties: &WriterProperties) -> Self {
         let mut for_values = (properties.clone().into_builder()).set_offset_index_disabled(false);
         let mut eligible = Vec::new();
@@ -56,7 +56,8 @@ impl Shortcut {
         }
     }
 
-    /// Long values fill a page with few, and its extremes would be much of it again.
+    /// Whether this pays for a column. A page holds few long values, so writing its extremes would
+    /// repeat much of the work.
     pub fn suits(&self, column: usize, arrays: &[ArrayRef], value_bytes: usize) -> bool {
         self.eligible[column]
             && value_bytes <= 1024

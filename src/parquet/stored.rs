@@ -19,7 +19,8 @@ use crate::keys::holds_type;
 
 /// `schema` as it is stored, still with its notes.
 ///
-/// Files that join a table's others must have their units of time, so `keeps_units` leaves those.
+/// With `keeps_units`, units of time are left as they are, since a file added to a table must match
+/// its other files.
 pub fn schema(schema: &Schema, keeps_units: bool) -> Result<Schema> {
     let mut names = HashSet::new();
     map_columns(schema, |column| {
@@ -138,7 +139,8 @@ pub fn values(array: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     if array.data_type() == stored.data_type() {
         return Ok(array.clone());
     }
-    // A cast would go through all of a large dictionary for each batch. Of runs, `take` loses nulls.
+    // A cast would convert all of a large dictionary for each batch, so take the values first. That
+    // is not done for run-end values, whose nulls `take` loses.
     let is_runs = |values: &ArrayRef| matches!(values.data_type(), DataType::RunEndEncoded(..));
     let array = match array.as_any_dictionary_opt() {
         Some(coded) if coded.values().len() > array.len() && !is_runs(coded.values()) => {

@@ -9,18 +9,19 @@ use datafusion::common::runtime::JoinSet;
 use datafusion::object_store::path::Path;
 use datafusion::object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayloadMut};
 
-use super::budget::Uploads;
+use super::budget::UploadLimits;
 use super::joined;
 
-/// Stores take 10,000 parts. Some also want them equal, so the first half are.
+/// Object stores take at most 10,000 parts. Some also want equal parts, so the first half are
+/// equal.
 const EQUAL_PARTS: usize = 5000;
 /// After those the size doubles this often, so that parts of 10 MiB reach 3 TiB.
-const PARTS_OF_A_SIZE: usize = 600;
+const PARTS_PER_DOUBLING: usize = 600;
 
 pub struct Upload {
     store: Arc<dyn ObjectStore>,
     path: Path,
-    limits: Uploads,
+    limits: UploadLimits,
     filling: PutPayloadMut,
     /// `None` while the file is within one part.
     multipart: Option<Box<dyn MultipartUpload>>,
@@ -29,7 +30,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(store: Arc<dyn ObjectStore>, path: Path, limits: Uploads) -> Self {
+    pub fn new(store: Arc<dyn ObjectStore>, path: Path, limits: UploadLimits) -> Self {
         Self {
             store,
             path,
@@ -99,7 +100,7 @@ impl Upload {
 fn part_bytes(first: usize, part: usize) -> usize {
     let doublings = (part + 1)
         .saturating_sub(EQUAL_PARTS)
-        .div_ceil(PARTS_OF_A_SIZE);
+        .div_ceil(PARTS_PER_DOUBLING);
     first << doublings.min(9)
 }
 

@@ -21,7 +21,7 @@ static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 });
 
-/// One row for each card, or a single row whose `problem` says why there is none.
+/// One row for each GPU, or a single row whose `problem` says why there is none.
 #[derive(Debug)]
 pub(super) struct GpuDevices;
 
@@ -58,9 +58,9 @@ impl PartitionStream for GpuDevices {
 
 fn list() -> Result<RecordBatch> {
     let (columns, problems) = match devices() {
-        Ok(cards) => (
-            columns(&cards).map(|(_, column)| column),
-            cards.into_iter().map(|card| card.unusable).collect(),
+        Ok(gpus) => (
+            columns(&gpus).map(|(_, column)| column),
+            gpus.into_iter().map(|gpu| gpu.unusable).collect(),
         ),
         Err(error) => (
             columns(&[]).map(|(_, column)| new_null_array(column.data_type(), 1)),
@@ -73,27 +73,24 @@ fn list() -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(SCHEMA.clone(), columns)?)
 }
 
-fn columns(cards: &[DeviceInfo]) -> [(&'static str, ArrayRef); 7] {
+fn columns(gpus: &[DeviceInfo]) -> [(&'static str, ArrayRef); 7] {
     let text = |of: fn(&DeviceInfo) -> String| -> ArrayRef {
-        Arc::new(StringArray::from_iter_values(cards.iter().map(of)))
+        Arc::new(StringArray::from_iter_values(gpus.iter().map(of)))
     };
     let number = |of: fn(&DeviceInfo) -> u64| -> ArrayRef {
-        Arc::new(UInt64Array::from_iter_values(cards.iter().map(of)))
+        Arc::new(UInt64Array::from_iter_values(gpus.iter().map(of)))
     };
-    let kind = |card: &DeviceInfo| match card.integrated {
+    let kind = |gpu: &DeviceInfo| match gpu.integrated {
         true => "integrated".into(),
         false => "discrete".into(),
     };
     [
-        ("device", text(|card| card.id.to_string())),
-        ("name", text(|card| card.name.clone())),
+        ("device", text(|gpu| gpu.id.to_string())),
+        ("name", text(|gpu| gpu.name.clone())),
         ("kind", text(kind)),
-        ("architecture", text(|card| card.target.arch.clone())),
-        ("wave", number(|card| card.target.wave.into())),
-        (
-            "multiprocessors",
-            number(|card| card.multiprocessors.into()),
-        ),
-        ("memory_bytes", number(|card| card.memory as u64)),
+        ("architecture", text(|gpu| gpu.target.arch.clone())),
+        ("wave", number(|gpu| gpu.target.wave.into())),
+        ("multiprocessors", number(|gpu| gpu.multiprocessors.into())),
+        ("memory_bytes", number(|gpu| gpu.memory as u64)),
     ]
 }

@@ -39,7 +39,7 @@ impl CpuFallbackExec {
         &self.reason
     }
 
-    /// The same in words.
+    /// [`Self::cpu_reason`] as text.
     pub fn reason(&self) -> &str {
         &self.text
     }

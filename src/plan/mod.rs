@@ -1,16 +1,16 @@
 //! The DataFusion side: a rule that finds sorts in a plan, and the operator that runs them.
 //!
-//! [`rule`] recognises a run of DataFusion's operators, describes their work as a [`job::Job`]
-//! and puts a [`GpuSortExec`] in their place. That operator keeps the ones it replaced, and
-//! replays its input through them whenever the GPU is not the better choice.
+//! [`rule`] finds a chain of DataFusion's operators whose work the GPU can do, describes it as a
+//! [`rewrite::SortRewrite`], and puts a [`GpuSortExec`] in its place. That operator keeps the ones
+//! it replaced, and replays its input through them if the GPU fails or would be slower.
 
 mod devices;
 mod exec;
 mod fallback;
-mod job;
 mod limit;
 mod pass_through;
 mod report;
+mod rewrite;
 mod rule;
 mod session;
 mod settings;

@@ -1,4 +1,4 @@
-//! What plan nodes that hand on their one child's rows have in common.
+//! The boilerplate of a plan node that passes on its one child's rows.
 
 /// The methods of `ExecutionPlan` for such a node, whose child is the named field.
 ///

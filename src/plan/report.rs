@@ -14,11 +14,11 @@ use crate::policy::CpuReason;
 pub struct SortReport {
     /// How many operators have used a GPU.
     pub gpu_sorts: usize,
-    /// The cards that they used.
+    /// The GPUs that they used.
     pub devices: BTreeSet<String>,
     /// A reason for each sort that was left or handed to DataFusion.
     pub cpu_reasons: Vec<CpuReason>,
-    /// The same in words.
+    /// [`Self::cpu_reasons`] as text.
     pub fallback_reasons: Vec<String>,
     /// A reason for each window and ordered aggregate that was left to DataFusion, and for each
     /// sort whose input was already in order. A sort below one of these may still use the GPU.

@@ -39,12 +39,12 @@ impl fmt::Display for Mode {
 pub struct GpuSortOptions {
     /// Which sorts go to the GPU.
     pub mode: Mode,
-    /// The cards to use.
+    /// The GPUs to use.
     pub device: DeviceSelector,
     /// Under [`Mode::Auto`], the fewest input rows that go to the GPU. With `None` the number
     /// is far higher for as long as the device has not been started.
     pub min_rows: Option<usize>,
-    /// The bytes on each card that all sorts with this same limit share.
+    /// A budget in bytes on each GPU. All sorts that have the same value share one budget.
     pub device_memory_limit: Option<usize>,
     /// Not a setting: the query that is being planned writes to a table that has its own sink.
     #[cfg(feature = "parquet")]
@@ -81,8 +81,8 @@ const SETTINGS: [Setting; 4] = [
     },
     Setting {
         name: "device",
-        description: "The cards to use, as gpu_devices() names them",
-        takes: "'auto', a card such as 'hip:0' or 'cuda:1', or a list such as 'hip:0,hip:1'",
+        description: "The GPUs to use, as gpu_devices() names them",
+        takes: "'auto', a GPU such as 'hip:0' or 'cuda:1', or a list such as 'hip:0,hip:1'",
         show: |options| options.device.to_string(),
         store: |options, value| {
             options.device = value.parse().ok()?;
@@ -101,7 +101,7 @@ const SETTINGS: [Setting; 4] = [
     },
     Setting {
         name: "device_memory_limit",
-        description: "The memory on each card that all sorts with this same limit share",
+        description: "A memory budget on each GPU, shared by all sorts that have the same value",
         takes: "'auto' or a size above zero, in bytes or such as '64M' or '2G'",
         show: |options| show_size(options.device_memory_limit),
         store: |options, value| {

@@ -5,7 +5,7 @@
 //! | When | Question | Module |
 //! |---|---|---|
 //! | The query is planned | Would DataFusion stream the rows, or keep only a few? | [`streaming`] |
-//! | The first rows arrive | Are there enough to pay for the GPU, as ready as it is? | [`thresholds`] |
+//! | The first rows arrive | Are there enough to repay the GPU's start-up? | [`thresholds`] |
 //! | The GPU is open | Would the PCIe transfers take longer than DataFusion's sort? | [`transfer_cost`] |
 //!
 //! Each is a pure function of the facts that its caller gathers. Only [`place`] looks at the GPU.

@@ -20,7 +20,7 @@ pub struct ArrowReader;
 
 #[async_trait]
 impl Reader for ArrowReader {
-    fn stock(&self) -> Arc<dyn FileFormat> {
+    fn builtin(&self) -> Arc<dyn FileFormat> {
         Arc::new(ArrowFormat)
     }
 

@@ -9,7 +9,7 @@ use datafusion::datasource::file_format::{file_type_to_format, format_as_file_ty
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 
-use super::format::{FileName, FormatFactory, Kind};
+use super::format::{FileName, FormatFactory, FormatKind};
 use super::{lineage, listing};
 
 const KEEP_PARTITION_COLUMNS: &str = "execution.keep_partition_by_columns";
@@ -34,8 +34,11 @@ impl AnalyzerRule for CopyOptionsRule {
                      '{KEEP_PARTITION_COLUMNS}', and SET changes the others"
                 );
             }
-            let kind = Kind::of(&copy.file_type.get_ext());
-            let is_text = matches!(kind, Some(Kind::Csv | Kind::Tsv | Kind::Json));
+            let kind = FormatKind::of(&copy.file_type.get_ext());
+            let is_text = matches!(
+                kind,
+                Some(FormatKind::Csv | FormatKind::Tsv | FormatKind::Json)
+            );
             if let Some(codec) = FileName::compression_of(&copy.output_url).filter(|_| is_text) {
                 let option = copy.options.entry("format.compression".into());
                 option.or_insert_with(|| codec.to_string());

@@ -35,18 +35,18 @@ use crate::parquet::notes::without_notes;
 use crate::plan::Plan;
 use crate::plan::write::{SortedSink, keeps_order_of, takes_writes};
 
-pub const EXTENSIONS: [(&str, Kind); 7] = [
-    ("parquet", Kind::Parquet),
-    ("csv", Kind::Csv),
-    ("tsv", Kind::Tsv),
-    ("json", Kind::Json),
-    ("ndjson", Kind::Json),
-    ("jsonl", Kind::Json),
-    ("arrow", Kind::Arrow),
+pub const EXTENSIONS: [(&str, FormatKind); 7] = [
+    ("parquet", FormatKind::Parquet),
+    ("csv", FormatKind::Csv),
+    ("tsv", FormatKind::Tsv),
+    ("json", FormatKind::Json),
+    ("ndjson", FormatKind::Json),
+    ("jsonl", FormatKind::Json),
+    ("arrow", FormatKind::Arrow),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FormatKind {
     Parquet,
     Csv,
     Tsv,
@@ -54,7 +54,7 @@ pub enum Kind {
     Arrow,
 }
 
-impl Kind {
+impl FormatKind {
     pub fn of(extension: &str) -> Option<Self> {
         let known = EXTENSIONS.iter().find(|(known, _)| *known == extension);
         known.map(|&(_, kind)| kind)
@@ -93,13 +93,13 @@ impl FileName {
 #[derive(Clone, Debug)]
 pub struct FormatFactory {
     extension: String,
-    kind: Kind,
+    kind: FormatKind,
     roots: Vec<ListingTableUrl>,
     origins: Vec<Origin>,
 }
 
 impl FormatFactory {
-    pub fn new(extension: &str, kind: Kind) -> Self {
+    pub fn new(extension: &str, kind: FormatKind) -> Self {
         Self {
             extension: extension.into(),
             kind,
@@ -119,16 +119,18 @@ impl FormatFactory {
     }
 
     fn format(&self, mut options: TableOptions, has_delimiter: bool) -> Arc<dyn FileFormat> {
-        if self.kind == Kind::Tsv && !has_delimiter {
+        if self.kind == FormatKind::Tsv && !has_delimiter {
             options.csv.delimiter = b'\t';
         }
         let reader: Box<dyn Reader> = match self.kind {
-            Kind::Parquet => Box::new(ParquetReader::new(options.parquet)),
-            Kind::Csv | Kind::Tsv => Box::new(CsvReader::new(options.csv, has_delimiter)),
-            Kind::Json => Box::new(JsonReader::new(options.json)),
-            Kind::Arrow => Box::new(ArrowReader),
+            FormatKind::Parquet => Box::new(ParquetReader::new(options.parquet)),
+            FormatKind::Csv | FormatKind::Tsv => {
+                Box::new(CsvReader::new(options.csv, has_delimiter))
+            }
+            FormatKind::Json => Box::new(JsonReader::new(options.json)),
+            FormatKind::Arrow => Box::new(ArrowReader),
         };
-        Arc::new(Format {
+        Arc::new(WrappedFormat {
             extension: self.extension.clone(),
             kind: self.kind,
             roots: self.roots.clone(),
@@ -153,10 +155,10 @@ impl FileFormatFactory for FormatFactory {
     ) -> Result<Arc<dyn FileFormat>> {
         let mut options = session.default_table_options();
         options.set_config_format(match self.kind {
-            Kind::Parquet => ConfigFileType::PARQUET,
-            Kind::Csv | Kind::Tsv => ConfigFileType::CSV,
-            Kind::Json => ConfigFileType::JSON,
-            Kind::Arrow => return Ok(self.default()),
+            FormatKind::Parquet => ConfigFileType::PARQUET,
+            FormatKind::Csv | FormatKind::Tsv => ConfigFileType::CSV,
+            FormatKind::Json => ConfigFileType::JSON,
+            FormatKind::Arrow => return Ok(self.default()),
         });
         options.alter_with_string_hash_map(given)?;
         Ok(self.format(options, given.contains_key("format.delimiter")))
@@ -168,9 +170,9 @@ impl FileFormatFactory for FormatFactory {
 }
 
 #[derive(Debug)]
-struct Format {
+struct WrappedFormat {
     extension: String,
-    kind: Kind,
+    kind: FormatKind,
     roots: Vec<ListingTableUrl>,
     origins: Vec<Origin>,
     reader: Box<dyn Reader>,
@@ -179,17 +181,21 @@ struct Format {
 
 /// The schema of a table of Parquet files with their metadata, which the table's own lacks.
 pub fn description_of(format: &Arc<dyn FileFormat>) -> Option<SchemaRef> {
-    format.downcast_ref::<Format>()?.description.lock().clone()
+    format
+        .downcast_ref::<WrappedFormat>()?
+        .description
+        .lock()
+        .clone()
 }
 
 /// Replaces that schema.
 pub fn describe(format: &Arc<dyn FileFormat>, description: Schema) {
-    if let Some(format) = format.downcast_ref::<Format>() {
+    if let Some(format) = format.downcast_ref::<WrappedFormat>() {
         *format.description.lock() = Some(description.into());
     }
 }
 
-impl Format {
+impl WrappedFormat {
     fn is_data(&self, file: &ObjectMeta) -> bool {
         let selects = |root| listing::selects(root, &file.location);
         self.roots.is_empty() || self.roots.iter().any(selects)
@@ -204,7 +210,7 @@ impl Format {
 }
 
 #[async_trait]
-impl FileFormat for Format {
+impl FileFormat for WrappedFormat {
     fn get_ext(&self) -> String {
         self.extension.clone()
     }
@@ -214,11 +220,11 @@ impl FileFormat for Format {
     }
 
     fn compression_type(&self) -> Option<FileCompressionType> {
-        self.reader.stock().compression_type()
+        self.reader.builtin().compression_type()
     }
 
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        self.reader.stock().file_source(schema)
+        self.reader.builtin().file_source(schema)
     }
 
     async fn infer_schema(
@@ -236,7 +242,7 @@ impl FileFormat for Format {
                 all,
             })
             .await?;
-        if self.kind != Kind::Parquet {
+        if self.kind != FormatKind::Parquet {
             return Ok(schema);
         }
         *self.description.lock() = Some(schema.clone());
@@ -326,7 +332,7 @@ impl FileFormat for Format {
         let store = &(session.runtime_env()).object_store(&config.object_store_url)?;
         let all = &self.data(config.file_group.iter().map(|file| &file.object_meta));
         self.reader
-            .follow(Files {
+            .learn_dialect(Files {
                 session,
                 store,
                 all,
@@ -347,11 +353,11 @@ impl FileFormat for Format {
         }
         let noted = with_origins(&config.output_schema, &origins)?;
         config.output_schema = Arc::new(without_notes(&noted)?);
-        let stock = self.reader.stock();
-        let plan = stock
+        let builtin = self.reader.builtin();
+        let plan = builtin
             .create_writer_physical_plan(input, session, config.clone(), order)
             .await?;
-        if self.kind == Kind::Parquet {
+        if self.kind == FormatKind::Parquet {
             config.output_schema = noted.into();
         }
         // Our sink takes unsorted rows too: it applies the notes, and a failure spoils no file.

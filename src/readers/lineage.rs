@@ -1,7 +1,8 @@
-//! Which columns of a result are still those that their source described.
+//! Finds the columns of a result whose values come unchanged from a source table.
 //!
-//! Other tools believe metadata: Polars reads a value that is not in its `Enum` as null, and pandas
-//! makes a period of any integer in a column that it knew as one.
+//! Only those may keep their metadata, since other tools trust it. Polars reads a value that is not
+//! in its `Enum` as null, and pandas turns any integer into a period if the column's metadata says
+//! so.
 
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
@@ -13,7 +14,7 @@ use super::format::description_of;
 use super::origin::{Origin, of_columns};
 
 /// Functions whose every result is a value of their first argument, with how many they may take.
-const PICKING: [(&str, usize); 7] = [
+const SELECTING_FUNCTIONS: [(&str, usize); 7] = [
     ("first_value", 1),
     ("last_value", 1),
     ("nth_value", 2),
@@ -86,7 +87,7 @@ fn of_union(inputs: &[Input], column: usize) -> Origin {
     let origins = inputs.iter().map(|input| input.origins[column].clone());
     let common = origins.reduce(|a, b| match (&a, &b) {
         _ if a == b => a,
-        // The field holds for both, and neither footer does.
+        // The field's metadata is true of both inputs, but neither table's is.
         (Origin::Source { field, .. }, Origin::Source { field: other, .. })
             if field.metadata() == other.metadata() =>
         {
@@ -119,8 +120,10 @@ impl Input<'_> {
     fn origin_of(&self, expr: &Expr, result: &Field) -> Origin {
         let schema = self.plan.schema();
         let picks = |name: &str, arguments: &[Expr]| {
-            let mut functions = PICKING.iter();
-            functions.any(|&(known, most)| known == name && (1..=most).contains(&arguments.len()))
+            let mut functions = SELECTING_FUNCTIONS.iter();
+            functions.any(|&(known, max_arguments)| {
+                known == name && (1..=max_arguments).contains(&arguments.len())
+            })
         };
         let is_row_number = |expr: &Expr| {
             Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == "file_row_index"))

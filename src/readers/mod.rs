@@ -54,8 +54,8 @@ pub fn with_file_readers(ctx: SessionContext) -> Result<SessionContext> {
     for (extension, kind) in EXTENSIONS {
         state.register_file_format(Arc::new(FormatFactory::new(extension, kind)), true)?;
         let (tables, name) = (state.table_factories_mut(), extension.to_uppercase());
-        let stock = tables.remove(&name);
-        tables.insert(name, Arc::new(ExternalTables { stock }));
+        let builtin = tables.remove(&name);
+        tables.insert(name, Arc::new(ExternalTables { builtin }));
     }
     let catalogs = state.catalog_list().clone();
     drop(state);

@@ -1,4 +1,4 @@
-//! Gives the columns of a result what their tables said of them, as far as it is still true.
+//! Gives the columns of a result the metadata of their source tables, where it is still true.
 //!
 //! A file's metadata stays out of the plan, since DataFusion fails on a union, a cross join or a
 //! recursive query whose inputs differ in it.
@@ -60,7 +60,8 @@ pub fn with_origins(schema: &Schema, origins: &[Origin]) -> Result<Schema> {
     Ok(described)
 }
 
-/// The entries of the first table that has any, less what they say of columns that have changed.
+/// The schema metadata of the first source table that has any, less what it says of changed
+/// columns.
 fn true_entries(result: &Schema, origins: &[Origin]) -> HashMap<String, String> {
     let sources = result.fields().iter().zip(origins);
     let sources = sources.filter_map(|(column, origin)| match origin {

@@ -1,4 +1,5 @@
-//! The index that pandas stores as only the bounds of a range, whose labels cannot move with rows.
+//! pandas' `RangeIndex`. It is stored as only a start, a stop and a step, so its labels need a
+//! column before rows can be reordered.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use crate::parquet::notes::PANDAS;
 use crate::table::Table;
 
-/// Labels that are more than the numbers of the rows.
+/// A range index other than the default 0, 1, 2 and so on.
 pub(super) struct RangeIndex {
     /// The column that is to hold them.
     pub field: Field,

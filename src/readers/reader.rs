@@ -17,29 +17,30 @@ use crate::plan::Plan;
 #[async_trait]
 pub trait Reader: Debug + Send + Sync {
     /// DataFusion's format, with the options as the user gave them.
-    fn stock(&self) -> Arc<dyn FileFormat>;
+    fn builtin(&self) -> Arc<dyn FileFormat>;
 
     async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
-        let stock = self.stock();
-        stock
+        let builtin = self.builtin();
+        builtin
             .infer_schema(files.session, files.store, files.all)
             .await
     }
 
-    /// Those of the one file in `files`.
+    /// The statistics of the one file in `files`.
     async fn statistics(&self, _files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {
         Ok(FileMeta::new(Statistics::new_unknown(&schema)))
     }
 
     /// The files of the scan are in `files`, in order.
     async fn scan(&self, files: Files<'_>, config: FileScanConfig) -> Result<Plan> {
-        self.stock()
+        self.builtin()
             .create_physical_plan(files.session, config)
             .await
     }
 
-    /// Learns how the table's `files` are written, for an `INSERT` that adds one.
-    async fn follow(&self, _files: Files<'_>) -> Result<()> {
+    /// Learns the dialect of the table's `files`, such as the delimiter, for an `INSERT` that adds
+    /// one.
+    async fn learn_dialect(&self, _files: Files<'_>) -> Result<()> {
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ use datafusion::logical_expr::CreateExternalTable;
 use datafusion::object_store::{ObjectMeta, ObjectStoreExt};
 use parking_lot::RwLock;
 
-use super::format::{FileName, FormatFactory, Kind};
+use super::format::{FileName, FormatFactory, FormatKind};
 use super::listing;
 use super::range_index_view::with_range_index;
 use crate::parquet::notes::dictionary;
@@ -49,7 +49,8 @@ impl UrlTableFactory for NamedFiles {
             root => root?,
         };
         let files = listing::files(&state, &root).await?;
-        // A word is more likely a table than a folder with some file deep inside.
+        // A bare word is more likely a table than a folder, unless the folder has a file at its top
+        // level.
         let is_near = |file: &ObjectMeta| root.contains(&file.location, true);
         match files.is_empty() {
             true if is_path => {
@@ -72,10 +73,10 @@ async fn open(
     let kind = common_kind(name, &files, state)?;
     files.retain(|file| file.location.as_ref().ends_with(&kind.ending) && file.size > 0);
     // JSON has nothing to write for no rows.
-    if files.is_empty() && Kind::of(&kind.extension) != Some(Kind::Json) {
+    if files.is_empty() && FormatKind::of(&kind.extension) != Some(FormatKind::Json) {
         return plan_err!("'{name}' is empty");
     }
-    let factory = match Kind::of(&kind.extension) {
+    let factory = match FormatKind::of(&kind.extension) {
         Some(ours) => {
             Some(Arc::new(FormatFactory::new(&kind.extension, ours).under(vec![root.clone()])) as _)
         }
@@ -144,7 +145,7 @@ fn common_kind(name: &str, files: &[ObjectMeta], state: &SessionState) -> Result
 #[derive(Debug)]
 pub struct ExternalTables {
     /// `None` for a name that DataFusion does not know, such as TSV.
-    pub stock: Option<Arc<dyn TableProviderFactory>>,
+    pub builtin: Option<Arc<dyn TableProviderFactory>>,
 }
 
 #[async_trait]
@@ -154,15 +155,16 @@ impl TableProviderFactory for ExternalTables {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
-        let stock = self
-            .stock
+        let builtin = self
+            .builtin
             .clone()
             .unwrap_or_else(|| Arc::new(ListingTableFactory::new()));
         let extension = command.file_type.to_lowercase();
         let state = session.as_any().downcast_ref::<SessionState>();
-        let (Some(state), Some(kind), false) = (state, Kind::of(&extension), command.unbounded)
+        let (Some(state), Some(kind), false) =
+            (state, FormatKind::of(&extension), command.unbounded)
         else {
-            return stock.create(session, command).await;
+            return builtin.create(session, command).await;
         };
         let roots = command.locations.iter().map(ListingTableUrl::parse);
         let roots = roots.collect::<Result<Vec<_>>>()?;
@@ -184,7 +186,7 @@ impl TableProviderFactory for ExternalTables {
         let mut state = state.clone();
         let factory = FormatFactory::new(&extension, kind).under(roots.clone());
         state.register_file_format(Arc::new(factory), true)?;
-        let table = stock.create(&state, &command).await?;
+        let table = builtin.create(&state, &command).await?;
         if let Some(table) = table.downcast_ref::<ListingTable>() {
             let partitions = table.options().table_partition_cols.iter();
             let names = Vec::from_iter(partitions.map(|(name, _)| name.clone()));

@@ -22,7 +22,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::SessionConfig;
 use futures::{TryStreamExt, stream};
 
-use super::data::{Numbered, Output, Table, in_parallel, indexed_schema};
+use super::data::{NumberedSlice, ResultKind, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable, decoded};
 use crate::engine::{HostTable, SortKey};
 
@@ -31,35 +31,35 @@ const SLICE_ROWS: usize = 8192;
 pub(super) async fn sort(
     keyed: &KeyedTable,
     limit: Option<usize>,
-    output: Output,
+    kind: ResultKind,
 ) -> Result<Table> {
     let table = &keyed.rows;
-    if matches!(output, Output::Rows) && u32::try_from(table.num_rows()).is_err() {
+    if matches!(kind, ResultKind::Rows) && u32::try_from(table.num_rows()).is_err() {
         return Err(exec_datafusion_err!(
             "the CPU sorts fewer than 2^32 rows of a table"
         ));
     }
     let indices = match limit {
         Some(0) => vec![],
-        _ => sorted_indices(keyed, limit, batch_rows(table, limit, output)).await?,
+        _ => sorted_indices(keyed, limit, batch_rows(table, limit, kind)).await?,
     };
-    match output {
-        Output::Indices => Ok(Table::new(indexed_schema([]), indices)),
-        Output::Rows => gather(table, indices).await,
+    match kind {
+        ResultKind::Indices => Ok(Table::new(indexed_schema([]), indices)),
+        ResultKind::Rows => gather(table, indices).await,
     }
 }
 
-/// Batches are large, because a consumer pays for each one on a single thread. They are still
-/// enough to give every thread some.
-fn batch_rows(table: &Table, limit: Option<usize>, output: Output) -> usize {
-    const FEWEST_BATCHES: usize = 64;
+/// The rows of an output batch. Batches are large, since a consumer imports each one on a single
+/// thread, but numerous enough for every thread to gather some.
+fn batch_rows(table: &Table, limit: Option<usize>, kind: ResultKind) -> usize {
+    const MIN_BATCHES: usize = 64;
     const BATCH_BYTES: usize = 2 << 20;
-    let row_bytes = match output {
-        Output::Rows => table.row_bytes(),
-        Output::Indices => size_of::<u64>(),
+    let row_bytes = match kind {
+        ResultKind::Rows => table.row_bytes(),
+        ResultKind::Indices => size_of::<u64>(),
     };
     let rows = table.num_rows().min(limit.unwrap_or(usize::MAX));
-    (BATCH_BYTES / row_bytes).clamp(1, rows.div_ceil(FEWEST_BATCHES).max(SLICE_ROWS))
+    (BATCH_BYTES / row_bytes).clamp(1, rows.div_ceil(MIN_BATCHES).max(SLICE_ROWS))
 }
 
 async fn sorted_indices(
@@ -107,14 +107,14 @@ async fn sorted_indices(
 
 async fn gather(table: &Table, indices: Vec<RecordBatch>) -> Result<Table> {
     let (source, schema) = (HostTable::of(table.batches()), table.schema().clone());
-    let pieces = in_parallel(indices, move |indices| {
+    let gathered = in_parallel(indices, move |indices| {
         let indices = indices.column(0).as_primitive::<UInt64Type>().values();
         let rows: Vec<_> = indices.iter().map(|&index| index as u32).collect();
         gather_fitting(&source, &schema, &rows)
     });
     Ok(Table::new(
         table.schema().clone(),
-        pieces.try_concat().await?,
+        gathered.try_concat().await?,
     ))
 }
 
@@ -192,7 +192,7 @@ impl Key {
 struct Partition {
     schema: SchemaRef,
     keys: Arc<[Key]>,
-    slices: Vec<Numbered>,
+    slices: Vec<NumberedSlice>,
 }
 
 impl PartitionStream for Partition {

@@ -54,21 +54,21 @@ impl Table {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
-    /// The rows in order, in slices of at most `most_rows`. Nothing is copied.
-    pub fn slices(&self, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
+    /// The rows in order, in slices of at most `max_rows`. Nothing is copied.
+    pub fn slices(&self, max_rows: usize) -> impl Iterator<Item = RecordBatch> {
         let batches = self.batches.iter();
-        batches.flat_map(move |batch| slices(batch, most_rows))
+        batches.flat_map(move |batch| slices(batch, max_rows))
     }
 
     /// The same slices, with the indices of their rows.
-    pub(super) fn numbered(&self, most_rows: usize) -> Vec<Numbered> {
+    pub(super) fn numbered(&self, max_rows: usize) -> Vec<NumberedSlice> {
         let mut next = 0;
         let number = |rows: RecordBatch| {
             let first = next;
             next += rows.num_rows() as u64;
-            Numbered { first, rows }
+            NumberedSlice { first, rows }
         };
-        self.slices(most_rows).map(number).collect()
+        self.slices(max_rows).map(number).collect()
     }
 
     /// The first rows, if there are any.
@@ -85,19 +85,19 @@ impl Table {
 
 /// What a sort returns.
 #[derive(Clone, Copy)]
-pub(super) enum Output {
+pub(super) enum ResultKind {
     Rows,
     Indices,
 }
 
 /// Consecutive rows of a table.
 #[derive(Clone, Debug)]
-pub(super) struct Numbered {
+pub(super) struct NumberedSlice {
     first: u64,
     pub rows: RecordBatch,
 }
 
-impl Numbered {
+impl NumberedSlice {
     pub fn indices(&self) -> ArrayRef {
         let end = self.first + self.rows.num_rows() as u64;
         Arc::new(UInt64Array::from_iter_values(self.first..end))

@@ -6,29 +6,29 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::data::{Output, Table, in_parallel, indexed_schema};
+use super::data::{ResultKind, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable};
 use crate::engine::{Gpu, SortKey, SortSpec, Sorter, UnlimitedHost};
 use crate::{GpuSortOptions, Result};
 
-/// The rows that one task numbers.
+/// The rows of a slice, for which one task generates the indices.
 const SLICE_ROWS: usize = 1 << 16;
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+type EngineInput = BoxStream<'static, Result<RecordBatch>>;
 
 pub(super) async fn sort(
     table: &KeyedTable,
     limit: Option<usize>,
-    output: Output,
+    kind: ResultKind,
     options: &GpuSortOptions,
 ) -> Result<Table> {
     let gpu = Gpu::open(&options.device).await?;
-    let (mut spec, mut batches) = match output {
-        Output::Rows => whole_rows(table),
-        Output::Indices => indices_and_keys(&table.with_keys, &table.keys),
+    let (mut spec, mut batches) = match kind {
+        ResultKind::Rows => whole_rows(table),
+        ResultKind::Indices => indices_and_keys(&table.with_keys, &table.keys),
     };
     spec.limit = limit;
-    // A consumer pays for each batch on a single thread.
+    // Large batches, since a consumer such as Python imports each one on a single thread.
     spec.batch_size = usize::MAX;
     spec.device_memory_limit = options.device_memory_limit;
     let schema = spec.output_schema();
@@ -43,15 +43,16 @@ pub(super) async fn sort(
     Ok(Table::new(schema, sorted))
 }
 
-fn whole_rows(table: &KeyedTable) -> (SortSpec, Batches) {
-    // In slices, since a limit prunes only those that follow its first threshold.
+fn whole_rows(table: &KeyedTable) -> (SortSpec, EngineInput) {
+    // In slices, since a limit can filter only the batches that are pushed after it has a
+    // threshold.
     let slices: Vec<_> = table.with_keys.slices(SLICE_ROWS).map(Ok).collect();
     let mut spec = SortSpec::new(table.with_keys.schema().clone(), table.keys.clone());
     spec.output_columns = table.rows.schema().fields().len();
     (spec, stream::iter(slices).boxed())
 }
 
-fn indices_and_keys(table: &Table, keys: &[SortKey]) -> (SortSpec, Batches) {
+fn indices_and_keys(table: &Table, keys: &[SortKey]) -> (SortSpec, EngineInput) {
     let columns = Vec::from_iter(keys.iter().map(|key| key.column));
     let type_of = |&column: &usize| table.schema().field(column).data_type().clone();
     let schema = indexed_schema(columns.iter().map(type_of));

@@ -30,7 +30,7 @@ mod keys;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 
-use self::data::Output;
+use self::data::ResultKind;
 pub use self::data::Table;
 use self::keys::KeyedTable;
 // For the Python package. It is no part of the API.
@@ -48,7 +48,7 @@ pub struct TableSort {
     pub keys: Vec<SortKey>,
     /// Only this many rows come out.
     pub limit: Option<usize>,
-    /// The mode and the cards.
+    /// The mode and the GPUs.
     pub options: GpuSortOptions,
 }
 
@@ -60,7 +60,7 @@ pub struct Sorted {
     pub table: Table,
     /// Why the CPU did the sort, or `None` if the GPU did.
     pub cpu_reason: Option<CpuReason>,
-    /// The same in words.
+    /// [`Self::cpu_reason`] as text.
     pub fallback_reason: Option<String>,
 }
 
@@ -76,20 +76,20 @@ impl TableSort {
 
     /// The rows of `table`, in order.
     pub async fn rows(&self, table: &Table) -> Result<Sorted> {
-        self.run(table, Output::Rows).await
+        self.sort(table, ResultKind::Rows).await
     }
 
     /// Where each of those rows is in `table`, as the `UInt64` column `index`.
     pub async fn indices(&self, table: &Table) -> Result<Sorted> {
-        self.run(table, Output::Indices).await
+        self.sort(table, ResultKind::Indices).await
     }
 
-    async fn run(&self, table: &Table, output: Output) -> Result<Sorted> {
+    async fn sort(&self, table: &Table, kind: ResultKind) -> Result<Sorted> {
         self.check(table)?;
         let keyed = KeyedTable::new(table, &self.keys).await?;
-        let reason = match self.placement(table, output).await {
+        let reason = match self.placement(table, kind).await {
             Placement::Cpu(reason) => reason,
-            Placement::Gpu => match self.on_gpu(&keyed, output).await {
+            Placement::Gpu => match self.on_gpu(&keyed, kind).await {
                 Ok(table) => {
                     return Ok(Sorted {
                         table,
@@ -107,7 +107,7 @@ impl TableSort {
             },
         };
         Ok(Sorted {
-            table: cpu::sort(&keyed, self.limit, output).await?,
+            table: cpu::sort(&keyed, self.limit, kind).await?,
             fallback_reason: Some(reason.to_string()),
             cpu_reason: Some(reason),
         })
@@ -122,7 +122,7 @@ impl TableSort {
         }
     }
 
-    async fn placement(&self, table: &Table, output: Output) -> Placement {
+    async fn placement(&self, table: &Table, kind: ResultKind) -> Placement {
         match (self.options.mode, streaming::for_limit(self.limit)) {
             (Mode::Off, _) => return Placement::Cpu(CpuReason::Off),
             (Mode::Require, _) => return Placement::Gpu,
@@ -141,7 +141,7 @@ impl TableSort {
             return cpu;
         }
         let is_key = |column| self.keys.iter().any(|key| key.column == column);
-        if let (Output::Rows, None) = (output, self.limit)
+        if let (ResultKind::Rows, None) = (kind, self.limit)
             && let Ok(gpu) = Gpu::open(device).await
             && let Some(reason) =
                 transfer_cost::for_sample(table.sample().iter(), is_key, gpu.link_speed())
@@ -151,7 +151,7 @@ impl TableSort {
         Placement::Gpu
     }
 
-    async fn on_gpu(&self, table: &KeyedTable, output: Output) -> crate::Result<Table> {
+    async fn on_gpu(&self, table: &KeyedTable, kind: ResultKind) -> crate::Result<Table> {
         let schema = table.with_keys.schema();
         for key in &table.keys {
             let name = schema.field(key.column).name();
@@ -159,6 +159,6 @@ impl TableSort {
                 .check()
                 .map_err(|error| Error::Unsupported(format!("column '{name}': {error}")))?;
         }
-        gpu::sort(table, self.limit, output, &self.options).await
+        gpu::sort(table, self.limit, kind, &self.options).await
     }
 }

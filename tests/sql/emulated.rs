@@ -1,6 +1,6 @@
-//! A card that fails at each driver call, a slow link, and queries that are cancelled.
+//! A GPU that fails at each driver call, slow PCIe transfers, and queries that are cancelled.
 //!
-//! These steer the emulator. On a real card, leave them out with `--skip emulated`.
+//! These steer the emulator. On a real GPU, leave them out with `--skip emulated`.
 
 use std::env;
 use std::path::Path;
@@ -179,7 +179,7 @@ async fn every_shape_goes_on_after_a_fault() {
 }
 
 #[tokio::test]
-async fn after_a_fault_that_kills_the_card_queries_run_on_the_cpu() {
+async fn after_a_fault_that_kills_the_gpu_queries_run_on_the_cpu() {
     if in_fresh_process() {
         let (emulator, session) = (Emulator::load(), session(Size::InMemory));
         let calls = emulator.calls_of(&session, SORT).await;
@@ -303,7 +303,7 @@ async fn a_file_that_was_replaced_is_not_read_again() {
             .register_parquet("p", path.to_str().unwrap(), Default::default());
         files.await.unwrap();
 
-        // Once the query has read the whole file, that is replaced and the card dies.
+        // Once the query has read the whole file, that is replaced and the GPU dies.
         let seen = AtomicUsize::new(0);
         let watch = Arc::new(move |values: &[ColumnarValue]| {
             let rows = values[0].to_array(1)?.len();
@@ -392,7 +392,7 @@ fn no_copy_stays_queued_when_its_wait_fails() {
 }
 
 #[tokio::test]
-async fn a_slow_link_leaves_a_wide_view_payload_to_datafusion() {
+async fn slow_transfers_leave_a_wide_view_payload_to_datafusion() {
     if in_fresh_process_with(&[("EMULATOR_LINK", "1000000000")]) {
         let k: ArrayRef = Arc::new(Int64Array::from_iter_values((0..500).rev()));
         let text = (0..500).map(|n| format!("{n:01000}"));

@@ -70,7 +70,7 @@ async fn a_replay_spills_as_datafusion_does() {
 }
 
 #[tokio::test]
-async fn a_missing_card_is_a_reason_or_an_error() {
+async fn a_missing_gpu_is_a_reason_or_an_error() {
     let session = || {
         Session::new()
             .set("gpu_sort.device", "hip:98")

@@ -159,8 +159,8 @@ async fn a_plan_can_run_twice() {
         &[7; 4]
     );
     // The steps run on copies of the plan, which keep their metrics to themselves.
-    let no_card = Session::new().set("gpu_sort.device", "hip:99");
-    assert!(no_card.error(sql).await.contains("hip:99"));
+    let no_gpu = Session::new().set("gpu_sort.device", "hip:99");
+    assert!(no_gpu.error(sql).await.contains("hip:99"));
 }
 
 #[tokio::test]

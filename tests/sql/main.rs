@@ -1,9 +1,9 @@
-//! The extension, through SQL. These tests need a card: a real one, or `emulator/run`.
+//! The extension, through SQL. These tests need a GPU: a real one, or `emulator/run`.
 
 mod arrow_input;
 mod cleanup;
 mod emulated;
-mod emulated_cards;
+mod emulated_gpus;
 mod fallback;
 #[cfg(feature = "parquet")]
 mod files;

@@ -81,7 +81,8 @@ fn options(settings: &[String]) -> Result<GpuSortOptions> {
     Ok(options)
 }
 
-/// Before the first task, which then neither waits for the card nor takes it for cold.
+/// Opens the GPU before the first task, so that no task waits for it or uses the higher thresholds
+/// of a GPU that has not started.
 async fn open_gpu(options: &GpuSortOptions) -> Result<()> {
     if options.mode == Mode::Off {
         return Ok(());

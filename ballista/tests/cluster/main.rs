@@ -1,4 +1,4 @@
-//! Runs queries on a real scheduler and two executor processes. It needs a card or the emulator.
+//! Runs queries on a real scheduler and two executor processes. It needs a GPU or the emulator.
 
 mod harness;
 
@@ -58,9 +58,9 @@ async fn a_parallel_window_still_routes_its_rows() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "starts a cluster"]
-async fn executors_with_and_without_a_card_mix() {
+async fn executors_with_and_without_a_gpu_mix() {
     let cluster = Cluster::start(1, &["--set", "gpu_sort.mode=require"]).await;
-    let _without_card = cluster.join("gpu_sort.device=hip:99");
+    let _without_gpu = cluster.join("gpu_sort.device=hip:99");
     for query in [ORDER_BY, WINDOW, LIMIT] {
         cluster.assert_matches_stock(query).await;
     }

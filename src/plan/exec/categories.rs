@@ -1,4 +1,4 @@
-//! Gives ordered dictionaries their categories back, which DataFusion's sorts and merges reorder.
+//! Restores the order of an ordered dictionary's categories, which DataFusion's operators lose.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::feed::Batches;
+use super::input::BatchStream;
 use crate::engine::Categories;
 use crate::keys::holds_ordered_dictionary;
-use crate::plan::job::{Job, column_index};
+use crate::plan::rewrite::{SortRewrite, column_index};
 
-/// The output columns of a job that are ordered dictionaries of its input.
+/// The output columns that are ordered dictionaries of the input.
 #[derive(Clone)]
 pub struct OrderedColumns(Arc<[OrderedColumn]>);
 
@@ -22,23 +22,27 @@ struct OrderedColumn {
 }
 
 impl OrderedColumns {
-    /// With `is_laid_out`, the input has the engine's columns, which start with the output's.
-    pub fn of(job: &Job, is_laid_out: bool) -> Self {
-        let schema = job.stock.input().schema();
-        let columns = job.outputs.iter().enumerate().filter_map(|(output, expr)| {
-            let input = column_index(expr)?;
-            let field = &schema.fields()[input];
-            holds_ordered_dictionary(field).then(|| OrderedColumn {
-                input: if is_laid_out { output } else { input },
-                output,
-                categories: Mutex::new(Categories::new(field.clone())),
-            })
-        });
+    /// With `has_engine_columns`, the input has the engine's columns, which start with the output's.
+    pub fn of(rewrite: &SortRewrite, has_engine_columns: bool) -> Self {
+        let schema = rewrite.replaced.input().schema();
+        let columns = rewrite
+            .outputs
+            .iter()
+            .enumerate()
+            .filter_map(|(output, expr)| {
+                let input = column_index(expr)?;
+                let field = &schema.fields()[input];
+                holds_ordered_dictionary(field).then(|| OrderedColumn {
+                    input: if has_engine_columns { output } else { input },
+                    output,
+                    categories: Mutex::new(Categories::new(field.clone())),
+                })
+            });
         Self(columns.collect())
     }
 
     /// Notes the categories of the input as it passes.
-    pub fn observe(&self, input: Batches) -> Batches {
+    pub fn observe(&self, input: BatchStream) -> BatchStream {
         let columns = self.0.clone();
         let note = move |batch: RecordBatch| {
             for column in &*columns {
@@ -49,8 +53,9 @@ impl OrderedColumns {
         input.map(move |batch| note(batch?)).boxed()
     }
 
-    /// Where the input's batches have no common order, a column stays as DataFusion left it.
-    pub fn restore(self, output: Batches) -> Batches {
+    /// Recodes the output to the categories that were noted. If the input's batches disagree on
+    /// their order, the column stays as DataFusion left it.
+    pub fn restore(self, output: BatchStream) -> BatchStream {
         let restore = |batch, column: &OrderedColumn| {
             let recoded = column.categories.lock().recode(&batch, column.output);
             recoded.unwrap_or(batch)

@@ -4,9 +4,9 @@ use std::fmt;
 
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 
-use super::{GpuSortExec, deals_batches};
+use super::{GpuSortExec, shares_output};
 use crate::engine::{Ranking, WindowFunction};
-use crate::plan::job::all_columns;
+use crate::plan::rewrite::all_columns;
 
 impl DisplayAs for GpuSortExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -23,31 +23,34 @@ impl DisplayAs for GpuSortExec {
 
 impl GpuSortExec {
     fn details(&self) -> Vec<(&'static str, String)> {
-        let job = &self.task.job;
-        let mut details = vec![("expr", list(job.ordering.iter()))];
-        details.extend(job.fetch.map(|fetch| ("fetch", fetch.to_string())));
-        if job.outputs != all_columns(&job.stock.input().schema()) {
-            details.push(("projection", list(&job.outputs)));
+        let rewrite = &self.state.rewrite;
+        let mut details = vec![("expr", list(rewrite.ordering.iter()))];
+        details.extend(rewrite.fetch.map(|fetch| ("fetch", fetch.to_string())));
+        if rewrite.outputs != all_columns(&rewrite.replaced.input().schema()) {
+            details.push(("projection", list(&rewrite.outputs)));
         }
-        if let Some(window) = &job.window {
+        if let Some(window) = &rewrite.window {
             let functions = window.functions.iter().map(|(_, function)| match function {
                 WindowFunction::Ranking(ranking) => name(*ranking).into(),
                 WindowFunction::Shift { column, offset, .. } => {
                     let name = if *offset < 0 { "lag" } else { "lead" };
                     format!(
                         "{name}({}, {})",
-                        job.shifted[*column],
+                        rewrite.shifted[*column],
                         offset.unsigned_abs()
                     )
                 }
             });
-            let partition_by = job.ordering[..window.partition_keys].iter();
+            let partition_by = rewrite.ordering[..window.partition_keys].iter();
             details.push(("partition_by", list(partition_by.map(|key| &key.expr))));
             details.push(("window", list(functions)));
             let keep = |(ranking, bound)| ("keep", format!("[{} <= {bound}]", name(ranking)));
             details.extend(window.keep.map(keep));
         }
-        let partitions = match (job.stock.mixes_partitions(), deals_batches(&job.stock)) {
+        let partitions = match (
+            rewrite.replaced.mixes_partitions(),
+            shares_output(&rewrite.replaced),
+        ) {
             (false, _) => "preserved",
             (true, false) => "merged",
             (true, true) => "dealt",

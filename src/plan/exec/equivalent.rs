@@ -17,13 +17,13 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use crate::engine::{SortKey, SortSpec};
 use crate::plan::Plan;
-use crate::plan::job::{Stock, all_columns};
 use crate::plan::limit::with_exact_top_k;
+use crate::plan::rewrite::{ReplacedOperators, all_columns};
 
 /// Operators over `input`, which has the schema of `spec`.
 ///
 /// They have the partitions of `replaced`, and its output as their leading columns.
-pub fn operators(replaced: &Stock, spec: &SortSpec, input: Plan) -> Result<Plan> {
+pub fn operators(replaced: &ReplacedOperators, spec: &SortSpec, input: Plan) -> Result<Plan> {
     let keys = ordering(spec)?;
     match (&spec.window, replaced.top().downcast_ref::<AggregateExec>()) {
         (None, _) => sort(replaced, keys, spec.limit, input),
@@ -51,7 +51,12 @@ pub fn ordering(spec: &SortSpec) -> Result<LexOrdering> {
         .ok_or_else(|| internal_datafusion_err!("a sort has no key"))
 }
 
-fn sort(replaced: &Stock, keys: LexOrdering, fetch: Option<usize>, input: Plan) -> Result<Plan> {
+fn sort(
+    replaced: &ReplacedOperators,
+    keys: LexOrdering,
+    fetch: Option<usize>,
+    input: Plan,
+) -> Result<Plan> {
     let sort = SortExec::new(keys.clone(), input).with_preserve_partitioning(true);
     let sort = with_exact_top_k(Arc::new(sort.with_fetch(fetch)))?;
     Ok(match replaced.mixes_partitions() {
@@ -62,7 +67,7 @@ fn sort(replaced: &Stock, keys: LexOrdering, fetch: Option<usize>, input: Plan) 
 
 /// `SELECT groups, first_value(values ORDER BY order_by) FROM input GROUP BY groups`.
 fn first_values(
-    replaced: &Stock,
+    replaced: &ReplacedOperators,
     groups: &[PhysicalExprRef],
     values: &[PhysicalExprRef],
     order_by: &[PhysicalSortExpr],

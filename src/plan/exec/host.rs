@@ -1,4 +1,4 @@
-//! Lends the engine DataFusion's memory pool and spill files.
+//! Gives the engine access to DataFusion's memory pool and spill files.
 
 use std::sync::{Arc, Weak};
 
@@ -13,17 +13,17 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
-use super::memory::Shares;
+use super::memory::SortReservation;
 use super::prune::ScanFilter;
 use crate::engine::{Host, HostResult, SpillFile, SpillWriter};
 
 pub struct SessionHost {
-    pub memory: Arc<Shares>,
+    pub memory: Arc<SortReservation>,
     pub context: Arc<TaskContext>,
     pub metrics: SpillMetrics,
     pub can_reread: bool,
     pub scan_filter: Option<Weak<ScanFilter>>,
-    /// The query's. Spill files are read through its blocking threads.
+    /// The query's runtime. Spill files are read on its blocking threads.
     pub runtime: Handle,
 }
 
@@ -73,7 +73,7 @@ impl Host for SessionHost {
             Some(batch) => file.append_batch(batch).map(|_| None),
             None => file.finish(),
         };
-        Ok(Box::new(Writer {
+        Ok(Box::new(SpillFileWriter {
             write,
             manager,
             runtime,
@@ -81,14 +81,14 @@ impl Host for SessionHost {
     }
 }
 
-struct Writer<W> {
+struct SpillFileWriter<W> {
     /// Appends a batch, or with none ends the file and returns it.
     write: W,
     manager: SpillManager,
     runtime: Handle,
 }
 
-impl<W> SpillWriter for Writer<W>
+impl<W> SpillWriter for SpillFileWriter<W>
 where
     W: FnMut(Option<&RecordBatch>) -> datafusion::error::Result<Option<Arc<dyn TempFile>>> + Send,
 {
@@ -100,7 +100,7 @@ where
 
     fn finish(mut self: Box<Self>) -> HostResult<Arc<dyn SpillFile>> {
         let _entered = self.runtime.enter();
-        Ok(Arc::new(Spilled {
+        Ok(Arc::new(FinishedSpillFile {
             file: (self.write)(None)?.ok_or("a spill file has no batch")?,
             manager: self.manager.clone(),
             runtime: self.runtime.clone(),
@@ -108,13 +108,13 @@ where
     }
 }
 
-struct Spilled {
+struct FinishedSpillFile {
     file: Arc<dyn TempFile>,
     manager: SpillManager,
     runtime: Handle,
 }
 
-impl SpillFile for Spilled {
+impl SpillFile for FinishedSpillFile {
     fn read(&self) -> BoxStream<'static, HostResult<RecordBatch>> {
         let (file, manager, runtime) = (
             self.file.clone(),

@@ -15,22 +15,23 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-/// The reservations of all sorts of one operator, since its partitions may share a join.
+/// The reservations of all sorts of one operator. A join below may feed all of its partitions, so
+/// it reclaims from them all.
 #[derive(Clone, Debug, Default)]
-pub struct Reservations(Arc<Mutex<Vec<Weak<Shares>>>>);
+pub struct Reservations(Arc<Mutex<Vec<Weak<SortReservation>>>>);
 
 impl Reservations {
     pub fn add(
         &self,
         context: &TaskContext,
         partitions: impl Iterator<Item = usize>,
-    ) -> Arc<Shares> {
+    ) -> Arc<SortReservation> {
         let register = |partition| {
             MemoryConsumer::new(format!("GpuSortExec[{partition}]"))
                 .with_can_spill(true)
                 .register(context.memory_pool())
         };
-        let shares = Arc::new(Shares {
+        let reservation = Arc::new(SortReservation {
             spread: Mutex::new(Spread {
                 shares: partitions.map(register).collect(),
                 total: 0,
@@ -39,8 +40,8 @@ impl Reservations {
         });
         let mut all = self.0.lock();
         all.retain(|earlier| earlier.strong_count() > 0);
-        all.push(Arc::downgrade(&shares));
-        shares
+        all.push(Arc::downgrade(&reservation));
+        reservation
     }
 
     /// The context for the operator's input, whose pool reclaims these reservations when it must.
@@ -54,19 +55,19 @@ impl Reservations {
             pool,
             reservations: self.clone(),
         });
-        Arc::new(copy_of(context).with_runtime(Arc::new(runtime)))
+        Arc::new(clone_context(context).with_runtime(Arc::new(runtime)))
     }
 
     fn reclaim(&self) {
         let all = self.0.lock().clone();
         all.iter()
             .filter_map(Weak::upgrade)
-            .for_each(|shares| shares.reclaim());
+            .for_each(|reservation| reservation.reclaim());
     }
 }
 
 /// `TaskContext` is not `Clone`.
-pub fn copy_of(context: &TaskContext) -> TaskContext {
+pub fn clone_context(context: &TaskContext) -> TaskContext {
     TaskContext::new(
         context.task_id(),
         context.session_id(),
@@ -79,10 +80,12 @@ pub fn copy_of(context: &TaskContext) -> TaskContext {
     )
 }
 
-/// A reservation spread evenly over one consumer for each input partition.
+/// A reservation spread evenly over one consumer for each input partition. `FairSpillPool` divides
+/// its memory by consumer, so this gets as much as the sorts that it replaces.
 ///
-/// `FairSpillPool` shares by consumer, so this gets as much as the sorts that it replaces.
-pub struct Shares {
+/// It grows and shrinks until one of two things happens. Before a fallback the sort leaves the
+/// pool. Or an operator below reclaims the memory, after which every request is refused.
+pub struct SortReservation {
     spread: Mutex<Spread>,
     reclaimed: SetOnce<()>,
 }
@@ -92,7 +95,7 @@ struct Spread {
     total: usize,
 }
 
-impl Shares {
+impl SortReservation {
     pub fn try_grow(&self, bytes: usize) -> bool {
         let mut spread = self.spread.lock();
         let each = spread.share_of(spread.total + bytes);
@@ -103,7 +106,7 @@ impl Shares {
                 .all(|share| share.try_resize(each).is_ok());
         match granted {
             true => spread.total += bytes,
-            false => spread.cut_back(),
+            false => spread.resize_to_total(),
         }
         granted
     }
@@ -111,10 +114,10 @@ impl Shares {
     pub fn shrink(&self, bytes: usize) {
         let mut spread = self.spread.lock();
         spread.total -= bytes;
-        spread.cut_back();
+        spread.resize_to_total();
     }
 
-    /// Leaves the pool, so that DataFusion's operators get both the bytes and the shares.
+    /// Frees the bytes and unregisters the consumers, which makes room for DataFusion's operators.
     pub fn leave(&self) {
         self.spread.lock().shares.clear();
     }
@@ -133,7 +136,7 @@ impl Shares {
 }
 
 impl Spread {
-    fn cut_back(&self) {
+    fn resize_to_total(&self) {
         for share in &self.shares {
             share.resize(self.share_of(self.total));
         }
@@ -144,6 +147,8 @@ impl Spread {
     }
 }
 
+/// The pool that the input sees. Before it refuses a consumer that cannot spill, it reclaims the
+/// sorts' memory.
 #[derive(Debug)]
 struct ReclaimingPool {
     pool: Arc<dyn MemoryPool>,

@@ -14,7 +14,7 @@ use futures::stream;
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 
-use super::feed::Batches;
+use super::input::BatchStream;
 use crate::engine::{SortMetrics, Sorter};
 use crate::plan::Plan;
 use crate::policy::CpuReason;
@@ -27,12 +27,12 @@ pub struct Metrics {
     /// Input rows that DataFusion's operators sorted.
     pub cpu_rows: Count,
     pub spills: SpillMetrics,
-    seen: Mutex<Seen>,
+    recorded: Mutex<Recorded>,
 }
 
 #[derive(Debug, Default)]
-struct Seen {
-    sorts: Vec<Arc<SortMetrics>>,
+struct Recorded {
+    sort_count: Vec<Arc<SortMetrics>>,
     replays: Vec<Arc<Metric>>,
     cpu_reasons: BTreeSet<CpuReason>,
 }
@@ -45,7 +45,7 @@ impl Metrics {
             gpu_rows: rows("gpu_rows"),
             cpu_rows: rows("cpu_rows"),
             spills: SpillMetrics::new(&set, 0),
-            seen: Mutex::default(),
+            recorded: Mutex::default(),
             set,
         }
     }
@@ -54,21 +54,21 @@ impl Metrics {
     pub fn observe(
         &self,
         partition: usize,
-        mut batches: Batches,
+        mut batches: BatchStream,
     ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
         let baseline = BaselineMetrics::new(&self.set, partition);
         stream::poll_fn(move |cx| baseline.record_poll(batches.poll_next_unpin(cx)))
     }
 
     /// Includes the phases of a sort on the GPU.
-    pub fn watch(&self, sorter: &Sorter) {
-        self.seen.lock().sorts.push(sorter.metrics());
+    pub fn add_sorter(&self, sorter: &Sorter) {
+        self.recorded.lock().sort_count.push(sorter.metrics());
     }
 
     /// Includes the time and the spills of a replay that has been executed.
-    pub fn adopt(&self, replay: &Plan) -> Result<()> {
+    pub fn add_replay(&self, replay: &Plan) -> Result<()> {
         use MetricValue::{ElapsedCompute, SpillCount, SpilledBytes, SpilledRows};
-        let replays = &mut self.seen.lock().replays;
+        let replays = &mut self.recorded.lock().replays;
         replay.apply(|operator| {
             for metric in operator.metrics().into_iter().flatten() {
                 // The replays of all partitions share one set.
@@ -85,27 +85,27 @@ impl Metrics {
     }
 
     pub fn note_fallback(&self, reason: CpuReason) {
-        self.seen.lock().cpu_reasons.insert(reason);
+        self.recorded.lock().cpu_reasons.insert(reason);
     }
 
     pub fn devices(&self) -> Vec<String> {
-        let seen = self.seen.lock();
-        let devices = seen.sorts.iter().flat_map(|sort| sort.devices());
+        let recorded = self.recorded.lock();
+        let devices = recorded.sort_count.iter().flat_map(|sort| sort.devices());
         let names = devices.map(|device| format!("{} {}", device.info().id, device.info().name));
         Vec::from_iter(BTreeSet::from_iter(names))
     }
 
     pub fn cpu_reasons(&self) -> Vec<CpuReason> {
-        self.seen.lock().cpu_reasons.iter().cloned().collect()
+        self.recorded.lock().cpu_reasons.iter().cloned().collect()
     }
 
     pub fn snapshot(&self) -> MetricsSet {
-        let seen = self.seen.lock();
+        let recorded = self.recorded.lock();
         let set = ExecutionPlanMetricsSet::from(self.set.clone_inner());
-        for metric in &seen.replays {
+        for metric in &recorded.replays {
             set.register(metric.clone());
         }
-        for sort in seen.sorts.iter().map(|sort| sort.snapshot()) {
+        for sort in recorded.sort_count.iter().map(|sort| sort.snapshot()) {
             summary(&set, MetricCategory::Rows)
                 .global_counter("device_sorts")
                 .add(sort.device_sorts);

@@ -1,20 +1,20 @@
-//! The operator that runs a job on the GPU.
+//! `GpuSortExec`. [`execution`] has the steps of one sort.
 
 mod categories;
-mod dealer;
 mod display;
 mod equivalent;
-mod feed;
-mod hold;
+mod execution;
+mod first_rows;
 mod host;
+mod input;
 mod memory;
 mod metrics;
 mod prune;
 mod replay;
 mod reread;
-mod run;
-mod task;
-mod tickets;
+mod shared_output;
+mod shared_sort;
+mod state;
 
 use std::sync::Arc;
 
@@ -32,87 +32,91 @@ use datafusion::physical_plan::{
 };
 use futures::{FutureExt, StreamExt, TryFutureExt};
 
-use super::job::{Job, Stock};
 #[cfg(feature = "proto")]
 use super::proto;
+use super::rewrite::{ReplacedOperators, SortRewrite};
 use super::{GpuSortOptions, Plan, only_child};
 use crate::policy::CpuReason;
-use run::Run;
-use task::Task;
-use tickets::Tickets;
+use execution::SortExecution;
+use shared_sort::SharedSort;
+use state::OperatorState;
 
-/// Sorts on the GPU, in place of a `SortExec` and of the operators around it that the GPU also does.
+/// Sorts on the GPU, in place of a `SortExec` and of the operators around it that the GPU also
+/// does.
 ///
-/// Where those mix partitions, it sorts the whole input at once. If they have several output
-/// partitions it then deals the sorted batches out to them, so that the operators above keep
-/// their threads. Otherwise it sorts each partition by itself.
+/// If those operators merge or repartition, it sorts the whole input at once, and otherwise each
+/// partition by itself. Where one sort has several output partitions, each sorted batch goes to the
+/// next one that asks, so that the operators above keep their threads.
 #[derive(Debug)]
 pub struct GpuSortExec {
-    task: Arc<Task>,
+    state: Arc<OperatorState>,
     properties: Arc<PlanProperties>,
-    tickets: Tickets,
+    shared_sort: SharedSort,
 }
 
 impl GpuSortExec {
-    pub(super) fn try_new(job: Job, options: GpuSortOptions) -> Result<Self> {
+    pub(super) fn try_new(rewrite: SortRewrite, options: GpuSortOptions) -> Result<Self> {
         Ok(Self {
-            properties: properties(&job.stock),
-            tickets: Tickets::default(),
-            task: Arc::new(Task::try_new(job, options)?),
+            properties: properties(&rewrite.replaced),
+            shared_sort: SharedSort::default(),
+            state: Arc::new(OperatorState::try_new(rewrite, options)?),
         })
     }
 
     /// The same operator, whose batches from the GPU have at most this many rows, whatever the
     /// session's batch size. They still end at a few megabytes.
     pub fn with_batch_size(&self, rows: usize) -> Result<Self> {
-        let job = Job {
+        let rewrite = SortRewrite {
             batch_size: Some(rows),
-            ..self.task.job.clone()
+            ..self.state.rewrite.clone()
         };
-        Self::try_new(job, self.task.options.clone())
+        Self::try_new(rewrite, self.state.options.clone())
     }
 
-    /// The cards that have sorted for this operator so far.
+    /// The GPUs that have sorted for this operator so far.
     pub fn devices_used(&self) -> Vec<String> {
-        self.task.metrics.devices()
+        self.state.metrics.devices()
     }
 
     /// The reasons for which it has handed rows to DataFusion's operators so far.
     pub fn cpu_reasons(&self) -> Vec<CpuReason> {
-        self.task.metrics.cpu_reasons()
+        self.state.metrics.cpu_reasons()
     }
 
-    /// The same in words.
+    /// [`Self::cpu_reasons`] as text.
     pub fn fallback_reasons(&self) -> Vec<String> {
         self.cpu_reasons().iter().map(ToString::to_string).collect()
     }
 
     /// DataFusion's operators for the same work.
-    pub(super) fn replaced(&self) -> &Plan {
-        self.stock().top()
+    pub(super) fn datafusion_plan(&self) -> &Plan {
+        self.replaced().top()
     }
 
-    fn stock(&self) -> &Stock {
-        &self.task.job.stock
+    fn replaced(&self) -> &ReplacedOperators {
+        &self.state.rewrite.replaced
     }
 
-    fn with_stock(&self, stock: Stock) -> Result<Plan> {
-        let job = Job {
-            stock,
-            ..self.task.job.clone()
+    fn with_replaced(&self, replaced: ReplacedOperators) -> Result<Plan> {
+        let rewrite = SortRewrite {
+            replaced,
+            ..self.state.rewrite.clone()
         };
-        Ok(Arc::new(Self::try_new(job, self.task.options.clone())?))
+        Ok(Arc::new(Self::try_new(
+            rewrite,
+            self.state.options.clone(),
+        )?))
     }
 }
 
-fn deals_batches(stock: &Stock) -> bool {
-    stock.mixes_partitions() && stock.top().output_partitioning().partition_count() > 1
+fn shares_output(replaced: &ReplacedOperators) -> bool {
+    replaced.mixes_partitions() && replaced.top().output_partitioning().partition_count() > 1
 }
 
-/// Those of the replaced operators. Dealt batches are in order, but no longer placed by hash.
-fn properties(stock: &Stock) -> Arc<PlanProperties> {
-    let mut properties = stock.top().properties().clone();
-    if deals_batches(stock) {
+/// Those of the replaced operators. A shared output is in order, but no longer partitioned by hash.
+fn properties(replaced: &ReplacedOperators) -> Arc<PlanProperties> {
+    let mut properties = replaced.top().properties().clone();
+    if shares_output(replaced) {
         let count = properties.partitioning.partition_count();
         Arc::make_mut(&mut properties).partitioning = Partitioning::UnknownPartitioning(count);
     }
@@ -132,22 +136,22 @@ impl ExecutionPlan for GpuSortExec {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        vec![self.stock().input()]
+        vec![self.replaced().input()]
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        self.with_stock(self.stock().over(only_child(children)?)?)
+        self.with_replaced(self.replaced().over(only_child(children)?)?)
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        self.with_stock(self.stock().reset()?)
+        self.with_replaced(self.replaced().reset()?)
     }
 
     fn apply_expressions(
         &self,
         f: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        for operator in self.stock().operators() {
+        for operator in self.replaced().operators() {
             if operator.apply_expressions(f)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
             }
@@ -155,20 +159,20 @@ impl ExecutionPlan for GpuSortExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    /// TopK's filter, which the GPU's threshold or a replay narrows.
+    /// TopK's dynamic filter, which the GPU's threshold or a replay updates.
     fn dynamic_expressions_produced(&self) -> Vec<PhysicalExprRef> {
-        let operators = self.stock().operators().iter();
+        let operators = self.replaced().operators().iter();
         operators
             .flat_map(|operator| operator.dynamic_expressions_produced())
             .collect()
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        InputDistributionRequirements::new(vec![self.stock().input_distribution()])
+        InputDistributionRequirements::new(vec![self.replaced().input_distribution()])
     }
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        self.stock().operators()[0].required_input_ordering()
+        self.replaced().operators()[0].required_input_ordering()
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -176,19 +180,19 @@ impl ExecutionPlan for GpuSortExec {
     }
 
     fn fetch(&self) -> Option<usize> {
-        self.task.job.fetch
+        self.state.rewrite.fetch
     }
 
     fn with_fetch(&self, fetch: Option<usize>) -> Option<Plan> {
-        let job = self.task.job.with_fetch(fetch)?;
+        let rewrite = self.state.rewrite.with_fetch(fetch)?;
         Some(Arc::new(
-            Self::try_new(job, self.task.options.clone()).ok()?,
+            Self::try_new(rewrite, self.state.options.clone()).ok()?,
         ))
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {
-        let job = &self.task.job;
-        match (job.fetch, job.window.as_ref().and_then(|w| w.keep)) {
+        let rewrite = &self.state.rewrite;
+        match (rewrite.fetch, rewrite.window.as_ref().and_then(|w| w.keep)) {
             (None, None) => CardinalityEffect::Equal,
             _ => CardinalityEffect::LowerEqual,
         }
@@ -199,28 +203,28 @@ impl ExecutionPlan for GpuSortExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let stock = StatisticsContext::new().compute(self.stock().top().as_ref(), args)?;
+        let statistics = StatisticsContext::new().compute(self.replaced().top().as_ref(), args)?;
         let filters = self
-            .task
-            .job
+            .state
+            .rewrite
             .window
             .as_ref()
             .is_some_and(|w| w.keep.is_some());
         Ok(
-            match filters || (deals_batches(self.stock()) && args.partition().is_some()) {
-                true => Arc::new(Arc::unwrap_or_clone(stock).to_inexact()),
-                false => stock,
+            match filters || (shares_output(self.replaced()) && args.partition().is_some()) {
+                true => Arc::new(Arc::unwrap_or_clone(statistics).to_inexact()),
+                false => statistics,
             },
         )
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.task.metrics.snapshot())
+        Some(self.state.metrics.snapshot())
     }
 
     #[cfg(feature = "proto")]
     fn try_to_proto(&self, encoder: &proto::Encoder) -> Result<Option<proto::Node>> {
-        encoder.encode_child(self.replaced()).map(Some)
+        encoder.encode_child(self.datafusion_plan()).map(Some)
     }
 
     fn execute(
@@ -233,18 +237,24 @@ impl ExecutionPlan for GpuSortExec {
             partition < partitions,
             "GpuSortExec has no partition {partition}"
         );
-        let start = || Run::new(&self.task, partition, &context).sort().boxed();
-        let open = |sorting: tickets::Sorting| {
-            let (task, context) = (self.task.clone(), context.clone());
+        let start = || {
+            SortExecution::new(&self.state, partition, &context)
+                .sort()
+                .boxed()
+        };
+        let open = |pending: shared_sort::PendingSort| {
+            let (state, context) = (self.state.clone(), context.clone());
             let batches =
-                sorting.map(move |outcome| outcome?.into_stream(&task, partition, context));
+                pending.map(move |output| output?.into_stream(&state, partition, context));
             batches.try_flatten_stream().boxed()
         };
-        let batches = match deals_batches(self.stock()) {
-            true => self.tickets.take(partition, partitions, start, open)?,
+        let batches = match shares_output(self.replaced()) {
+            true => self
+                .shared_sort
+                .stream_for(partition, partitions, start, open)?,
             false => open(start()),
         };
-        let batches = self.task.metrics.observe(partition, batches);
+        let batches = self.state.metrics.observe(partition, batches);
         let stream = RecordBatchStreamAdapter::new(self.schema(), batches);
         Ok(make_cooperative(Box::pin(stream)))
     }

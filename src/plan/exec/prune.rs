@@ -1,4 +1,4 @@
-//! Tells the scans below a LIMIT which rows are too late for it, as DataFusion's TopK does.
+//! Lets the scans below a LIMIT skip rows that sort after its last row, as DataFusion's TopK does.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use crate::plan::job::{Job, column_index};
+use crate::plan::rewrite::{SortRewrite, column_index};
 
 /// The filter that the replaced TopK shares with the scans. It passes every row again once this drops.
 pub struct ScanFilter {
@@ -21,12 +21,13 @@ pub struct ScanFilter {
 }
 
 impl ScanFilter {
-    /// `None` unless one sort sees all rows, and files order their statistics as it orders its first key.
-    pub fn of(job: &Job) -> Option<Self> {
-        let (stock, key) = (&job.stock, job.ordering.first());
-        let mut operators = stock.operators().iter();
+    /// `None` unless one sort sees all rows, and file statistics order its first key as the sort
+    /// does.
+    pub fn of(rewrite: &SortRewrite) -> Option<Self> {
+        let (replaced, key) = (&rewrite.replaced, rewrite.ordering.first());
+        let mut operators = replaced.operators().iter();
         let sort = operators.find_map(|operator| operator.downcast_ref::<SortExec>())?;
-        let is_prunable = match stock
+        let is_prunable = match replaced
             .input()
             .schema()
             .field(column_index(&key.expr)?)
@@ -37,7 +38,7 @@ impl ScanFilter {
         };
         let filter = sort.dynamic_expressions_produced().pop()?;
         let filter = (filter as Arc<dyn Any + Send + Sync>).downcast().ok()?;
-        (stock.sorts() == 1 && is_prunable).then(|| Self {
+        (replaced.sort_count() == 1 && is_prunable).then(|| Self {
             filter,
             key: key.clone(),
         })

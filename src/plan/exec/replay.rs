@@ -18,27 +18,27 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::categories::OrderedColumns;
-use super::dealer::Dealer;
 use super::equivalent;
-use super::feed::{Batches, Feed};
-use super::memory::copy_of;
-use super::task::Task;
+use super::input::{BatchStream, ReplayableInput};
+use super::memory::clone_context;
+use super::shared_output::SharedOutput;
+use super::state::OperatorState;
 use crate::columns::unshared;
 use crate::engine::slices;
 use crate::plan::Plan;
-use crate::plan::job::{Kind, select};
+use crate::plan::rewrite::{RewriteKind, select};
 
 /// DataFusion's operators, over input that has been read in part or in whole.
 #[derive(Clone)]
 pub struct Replay {
     plan: Plan,
-    columns: Columns,
+    columns: ReplayedColumns,
     ordered: OrderedColumns,
 }
 
 /// The columns of the batches that are replayed, which decide the operators that read them.
 #[derive(Clone, Copy, PartialEq)]
-enum Columns {
+enum ReplayedColumns {
     /// The input's, for the replaced operators.
     Input,
     /// The engine's, for [`equivalent`] operators.
@@ -46,65 +46,65 @@ enum Columns {
 }
 
 impl Replay {
-    /// Over the input as it would have come.
-    pub fn unchanged(task: &Task, feeds: Vec<Feed>) -> Result<Self> {
-        let properties = task.job.stock.input().properties().clone();
-        let streams = feeds
+    /// Replays the input exactly as it came, before the engine has seen any of it.
+    pub fn unchanged(state: &OperatorState, inputs: Vec<ReplayableInput>) -> Result<Self> {
+        let properties = state.rewrite.replaced.input().properties().clone();
+        let streams = inputs
             .into_iter()
-            .map(|feed| (feed.partition, counted(task, feed.boxed())));
-        Self::new(task, Columns::Input, properties, streams)
+            .map(|input| (input.partition, counted(state, input.boxed())));
+        Self::new(state, ReplayedColumns::Input, properties, streams)
     }
 
-    /// Over the batches taken back from the engine, and the rest of the input.
+    /// Replays the batches taken back from the engine after a fault, then the rest of the input.
     ///
-    /// The engine joins and slices batches, and DataFusion must reserve each one's whole buffers.
-    /// So they come as the input's did: in buffers of their own, with at most `batch_rows` rows.
+    /// The engine returns slices of larger batches, and DataFusion would reserve the whole buffers
+    /// for each. So they are copied into batches of at most `batch_rows` rows, like the input's.
     pub fn shuffled(
-        task: &Task,
-        feeds: Vec<Feed>,
-        taken_back: Batches,
+        state: &OperatorState,
+        inputs: Vec<ReplayableInput>,
+        taken_back: BatchStream,
         batch_rows: usize,
     ) -> Result<Self> {
-        let columns = Columns::after_engine(task);
+        let columns = ReplayedColumns::after_engine(state);
         let cut =
             move |batch| stream::iter(slices(batch, batch_rows).map(|rows| Ok(unshared(&rows)?)));
-        let taken_back = columns.of_engine_rows(task, taken_back);
-        let taken_back = Dealer::new(taken_back.map_ok(cut).try_flatten().boxed());
-        let streams = feeds.into_iter().map(|feed| {
-            let partition = feed.partition;
-            let unread = columns.of_input_rows(task, feed.boxed());
-            let batches = taken_back.clone().hand(partition).chain(unread);
-            (partition, counted(task, batches.boxed()))
+        let taken_back = columns.of_engine_rows(state, taken_back);
+        let taken_back = SharedOutput::new(taken_back.map_ok(cut).try_flatten().boxed());
+        let streams = inputs.into_iter().map(|input| {
+            let partition = input.partition;
+            let unread = columns.of_input_rows(state, input.boxed());
+            let batches = taken_back.clone().stream_for(partition).chain(unread);
+            (partition, counted(state, batches.boxed()))
         });
         // The engine keeps neither the order of the batches nor their partitions.
-        let properties = columns.properties(task, None, task.job.stock.input_partitions());
-        Self::new(task, columns, properties, streams)
+        let properties = columns.properties(state, None, state.rewrite.replaced.input_partitions());
+        Self::new(state, columns, properties, streams)
     }
 
-    /// Over rows that the engine has sorted, without computing their window.
-    pub fn sorted(task: &Task, partition: usize, batches: Batches) -> Result<Self> {
-        let columns = Columns::after_engine(task);
+    /// Computes the window over rows that the engine could only sort.
+    pub fn sorted(state: &OperatorState, partition: usize, batches: BatchStream) -> Result<Self> {
+        let columns = ReplayedColumns::after_engine(state);
         let ordering = match columns {
-            Columns::Input => task.job.ordering.clone(),
-            Columns::Engine => equivalent::ordering(&task.spec)?,
+            ReplayedColumns::Input => state.rewrite.ordering.clone(),
+            ReplayedColumns::Engine => equivalent::ordering(&state.spec)?,
         };
-        let (partition, partitions) = match task.job.stock.mixes_partitions() {
+        let (partition, partitions) = match state.rewrite.replaced.mixes_partitions() {
             // A repartition keeps the order of a single input.
             true => (0, 1),
-            false => (partition, task.job.stock.input_partitions()),
+            false => (partition, state.rewrite.replaced.input_partitions()),
         };
-        let properties = columns.properties(task, Some(ordering), partitions);
-        let streams = [(partition, columns.of_engine_rows(task, batches))];
-        Self::new(task, columns, properties, streams)
+        let properties = columns.properties(state, Some(ordering), partitions);
+        let streams = [(partition, columns.of_engine_rows(state, batches))];
+        Self::new(state, columns, properties, streams)
     }
 
     fn new(
-        task: &Task,
-        columns: Columns,
+        state: &OperatorState,
+        columns: ReplayedColumns,
         properties: Arc<PlanProperties>,
-        streams: impl IntoIterator<Item = (usize, Batches)>,
+        streams: impl IntoIterator<Item = (usize, BatchStream)>,
     ) -> Result<Self> {
-        let ordered = OrderedColumns::of(&task.job, columns == Columns::Engine);
+        let ordered = OrderedColumns::of(&state.rewrite, columns == ReplayedColumns::Engine);
         let observed = |(partition, batches)| (partition, ordered.observe(batches));
         let streams = Mutex::new(streams.into_iter().map(observed).collect());
         let input = Arc::new(ReplayExec {
@@ -112,8 +112,10 @@ impl Replay {
             streams,
         });
         let plan = match columns {
-            Columns::Input => task.job.stock.over(input)?.top().clone(),
-            Columns::Engine => equivalent::operators(&task.job.stock, &task.spec, input)?,
+            ReplayedColumns::Input => state.rewrite.replaced.over(input)?.top().clone(),
+            ReplayedColumns::Engine => {
+                equivalent::operators(&state.rewrite.replaced, &state.spec, input)?
+            }
         };
         Ok(Self {
             plan,
@@ -124,18 +126,18 @@ impl Replay {
 
     pub fn execute(
         self,
-        task: &Task,
+        state: &OperatorState,
         partition: usize,
         mut context: Arc<TaskContext>,
-    ) -> Result<Batches> {
-        if task.job.kind == Kind::Merge {
-            context = fit_added_sorts(task, context);
+    ) -> Result<BatchStream> {
+        if state.rewrite.kind == RewriteKind::Merge {
+            context = fit_added_sorts(state, context);
         }
         let mut output = self.plan.execute(partition, context)?.boxed();
-        task.metrics.adopt(&self.plan)?;
-        if self.columns == Columns::Engine {
+        state.metrics.add_replay(&self.plan)?;
+        if self.columns == ReplayedColumns::Engine {
             // Equivalent operators have other names for the columns, and the keys after them.
-            let schema = task.job.stock.top().schema();
+            let schema = state.rewrite.replaced.top().schema();
             let rename = move |batch| select(&batch, 0..schema.fields().len(), &schema);
             output = output.map(move |batch| rename(batch?)).boxed();
         }
@@ -143,42 +145,47 @@ impl Replay {
     }
 }
 
-impl Columns {
-    /// For rows that come back from the engine. A replaced merge could not sort them.
-    fn after_engine(task: &Task) -> Self {
-        match task.layout.has_all_input() && task.job.kind != Kind::Merge {
+impl ReplayedColumns {
+    /// The choice for rows that come back from the engine. The replaced operators cannot read them
+    /// if an input column is missing, or if they are a merge and so need sorted input.
+    fn after_engine(state: &OperatorState) -> Self {
+        match state.engine_columns.has_all_input() && state.rewrite.kind != RewriteKind::Merge {
             true => Self::Input,
             false => Self::Engine,
         }
     }
 
-    fn of_engine_rows(self, task: &Task, batches: Batches) -> Batches {
-        let layout = task.layout.clone();
+    fn of_engine_rows(self, state: &OperatorState, batches: BatchStream) -> BatchStream {
+        let engine_columns = state.engine_columns.clone();
         match self {
-            Self::Input => batches.map(move |batch| layout.restore(&batch?)).boxed(),
+            Self::Input => batches
+                .map(move |batch| engine_columns.restore(&batch?))
+                .boxed(),
             Self::Engine => batches,
         }
     }
 
-    fn of_input_rows(self, task: &Task, batches: Batches) -> Batches {
-        let layout = task.layout.clone();
+    fn of_input_rows(self, state: &OperatorState, batches: BatchStream) -> BatchStream {
+        let engine_columns = state.engine_columns.clone();
         match self {
             Self::Input => batches,
-            Self::Engine => batches.map(move |batch| layout.for_engine(&batch?)).boxed(),
+            Self::Engine => batches
+                .map(move |batch| engine_columns.for_engine(&batch?))
+                .boxed(),
         }
     }
 
     /// The properties of a source of these columns, of whose rows only `ordering` is known.
     fn properties(
         self,
-        task: &Task,
+        state: &OperatorState,
         ordering: Option<LexOrdering>,
         partitions: usize,
     ) -> Arc<PlanProperties> {
-        let input = task.job.stock.input();
+        let input = state.rewrite.replaced.input();
         let schema = match self {
             Self::Input => input.schema(),
-            Self::Engine => task.layout.schema().clone(),
+            Self::Engine => state.engine_columns.schema().clone(),
         };
         let properties = PlanProperties::clone(input.properties())
             .with_eq_properties(EquivalenceProperties::new_with_orderings(schema, ordering))
@@ -187,21 +194,22 @@ impl Columns {
     }
 }
 
-/// Each sort sets 10 MB aside by default, which a pool that was enough for a merge may not have.
-/// Together they get at most a quarter of it.
-fn fit_added_sorts(task: &Task, context: Arc<TaskContext>) -> Arc<TaskContext> {
+/// Limits the sorts that stand in for a merge to a quarter of the pool for their spill
+/// reservations. The default is 10 MB each, which a pool that was enough for the merge may not
+/// have.
+fn fit_added_sorts(state: &OperatorState, context: Arc<TaskContext>) -> Arc<TaskContext> {
     let MemoryLimit::Finite(limit) = context.memory_pool().memory_limit() else {
         return context;
     };
-    let sorts = task.job.stock.input_partitions();
+    let sort_count = state.rewrite.replaced.input_partitions();
     let mut config = context.session_config().clone();
     let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-    *set_aside = (*set_aside).min(limit / (4 * sorts.max(1)));
-    Arc::new(copy_of(&context).with_session_config(config))
+    *set_aside = (*set_aside).min(limit / (4 * sort_count.max(1)));
+    Arc::new(clone_context(&context).with_session_config(config))
 }
 
-fn counted(task: &Task, batches: Batches) -> Batches {
-    let rows = task.metrics.cpu_rows.clone();
+fn counted(state: &OperatorState, batches: BatchStream) -> BatchStream {
+    let rows = state.metrics.cpu_rows.clone();
     batches
         .inspect_ok(move |batch| rows.add(batch.num_rows()))
         .boxed()
@@ -210,7 +218,7 @@ fn counted(task: &Task, batches: Batches) -> Batches {
 /// A leaf that hands out the stream of each partition once.
 struct ReplayExec {
     properties: Arc<PlanProperties>,
-    streams: Mutex<HashMap<usize, Batches>>,
+    streams: Mutex<HashMap<usize, BatchStream>>,
 }
 
 impl fmt::Debug for ReplayExec {

@@ -15,44 +15,49 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::feed::Feed;
-use crate::plan::job::Job;
+use super::input::ReplayableInput;
+use crate::plan::rewrite::SortRewrite;
 
 /// Whether the input is Parquet files or batches in memory. Other formats may come from a pipe.
-pub fn is_possible(job: &Job) -> bool {
-    needs_no_copy(job) || source(job).is_some_and(|source| source.is::<MemorySourceConfig>())
+pub fn is_possible(rewrite: &SortRewrite) -> bool {
+    needs_no_copy(rewrite)
+        || source(rewrite).is_some_and(|source| source.is::<MemorySourceConfig>())
 }
 
-/// Whether a sort should rely on that from the start. The copy of a batch in memory shares its
-/// buffers, and is kept while the pool has room.
-pub fn needs_no_copy(job: &Job) -> bool {
-    parquet_scan(job).is_some()
+/// Whether the sort should keep no host copy of its rows, and count on reading them again. That is
+/// so for Parquet only: a copy of a batch in memory shares its buffers, so it is kept while the
+/// pool has room.
+pub fn needs_no_copy(rewrite: &SortRewrite) -> bool {
+    parquet_scan(rewrite).is_some()
 }
 
-/// The whole input again, from its first row. It fails if a file is no longer the one that was
-/// planned for, whose size gave the ranges to read.
-pub async fn feeds(job: &Job, context: &Arc<TaskContext>) -> Result<Vec<Feed>> {
-    let input = reset_plan_states(job.stock.input().clone())?;
-    check_files(job, context).await?;
-    let shared = Arc::new((job.clone(), context.clone()));
-    // A file may also change while it is read, so the last feed to end looks again.
-    let checked = |feed: Feed| {
+/// The whole input again, from its first row. It fails if a file has changed since the query was
+/// planned, because the byte ranges to read came from the file's old size.
+pub async fn inputs(
+    rewrite: &SortRewrite,
+    context: &Arc<TaskContext>,
+) -> Result<Vec<ReplayableInput>> {
+    let plan = reset_plan_states(rewrite.replaced.input().clone())?;
+    check_files(rewrite, context).await?;
+    let shared = Arc::new((rewrite.clone(), context.clone()));
+    // A file may also change while it is read, so the last input to end checks again.
+    let checked = |input: ReplayableInput| {
         let shared = shared.clone();
-        feed.ending_with(async move {
+        input.ending_with(async move {
             match Arc::into_inner(shared) {
-                Some((job, context)) => check_files(&job, &context).await,
+                Some((rewrite, context)) => check_files(&rewrite, &context).await,
                 None => Ok(()),
             }
         })
     };
-    Ok(Feed::all_of(&input, context)
+    Ok(ReplayableInput::all_of(&plan, context)
         .into_iter()
         .map(checked)
         .collect())
 }
 
-async fn check_files(job: &Job, context: &TaskContext) -> Result<()> {
-    let Some(scan) = parquet_scan(job) else {
+async fn check_files(rewrite: &SortRewrite, context: &TaskContext) -> Result<()> {
+    let Some(scan) = parquet_scan(rewrite) else {
         return Ok(());
     };
     let store = context.runtime_env().object_store(&scan.object_store_url)?;
@@ -74,7 +79,7 @@ async fn check_files(job: &Job, context: &TaskContext) -> Result<()> {
 
 async fn check_file(store: &dyn ObjectStore, planned: &ObjectMeta) -> Result<()> {
     let now = store.head(&planned.location).await?;
-    // A table format lists its files with no tags, and some stores quote a tag only in a header.
+    // A table format lists its files with no ETags, and some stores quote an ETag only in a header.
     let tags = planned.e_tag.as_ref().zip(now.e_tag.as_ref());
     let is_retagged = tags.is_some_and(|(old, new)| old.trim_matches('"') != new.trim_matches('"'));
     if now.size != planned.size || is_retagged {
@@ -84,18 +89,18 @@ async fn check_file(store: &dyn ObjectStore, planned: &ObjectMeta) -> Result<()>
     Ok(())
 }
 
-fn parquet_scan(job: &Job) -> Option<&FileScanConfig> {
-    let scan = source(job)?.downcast_ref::<FileScanConfig>()?;
+fn parquet_scan(rewrite: &SortRewrite) -> Option<&FileScanConfig> {
+    let scan = source(rewrite)?.downcast_ref::<FileScanConfig>()?;
     (scan.file_source().file_type() == "parquet").then_some(scan)
 }
 
-/// The source that the input only filters and projects. Partitions may share its files, so one
-/// sort must read them all.
-fn source(job: &Job) -> Option<&Arc<dyn DataSource>> {
-    let mut plan = job.stock.input();
+/// The source below the input, if only filters, projections and repartitions lie between, and one
+/// sort reads all of it. A partition cannot be read again alone, since partitions may share files.
+fn source(rewrite: &SortRewrite) -> Option<&Arc<dyn DataSource>> {
+    let mut plan = rewrite.replaced.input();
     while plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<RepartitionExec>() {
         plan = plan.children()[0];
     }
     let source = plan.downcast_ref().map(DataSourceExec::data_source);
-    source.filter(|_| job.stock.sorts() == 1)
+    source.filter(|_| rewrite.replaced.sort_count() == 1)
 }

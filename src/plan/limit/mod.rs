@@ -1,10 +1,10 @@
-//! Makes every `LIMIT` give the rows of the full sort, whichever side runs it.
+//! Makes every `LIMIT` give the rows of the full sort, on the GPU or on the CPU.
 //!
-//! DataFusion departs from them in four ways:
+//! DataFusion's own result can differ from those rows in four ways:
 //!
 //! - [`offset`]: it moves a sort below a `LIMIT … OFFSET`, and then keeps too few rows.
 //! - [`top_k`]: its TopK filters rows by SQL's comparisons, which are not the sort's order.
-//! - Its TopK of groups compares floats so too, and can panic on a NaN.
+//! - Its TopK of groups compares floats that way too, and can panic on a NaN.
 //! - [`null_counts`]: its Parquet scan takes a missing count of nulls for zero.
 
 #[cfg(feature = "parquet")]

@@ -75,7 +75,8 @@ fn is_dynamic(expr: &PhysicalExprRef) -> bool {
     found.unwrap_or(true)
 }
 
-/// A file's count is the sum of its row groups', so only they can tell that it has no nulls.
+/// Marks a file's count of zero nulls as inexact. It is a sum in which a row group with no count
+/// adds zero.
 fn distrust_no_nulls(file: &mut PartitionedFile, stored_columns: usize) {
     let statistics = file.statistics.iter_mut().map(Arc::make_mut);
     for statistics in statistics {

@@ -75,7 +75,8 @@ fn add_fences(plan: Plan, is_below_sort: bool) -> Result<Plan> {
     )
 }
 
-/// It hides the order of its input too. A sort that this made needless would hand its own limit down.
+/// A node that no sort is pushed below. It also hides the order of its input, or DataFusion would
+/// remove a sort as needless and push that sort's limit down.
 #[derive(Debug)]
 struct FenceExec {
     limit: Plan,

@@ -1,4 +1,4 @@
-//! A key as values whose `<` and `=` are the sort's order.
+//! An expression that maps a key to values whose `<` and `=` follow the sort's order.
 
 use std::fmt;
 use std::sync::Arc;

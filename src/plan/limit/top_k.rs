@@ -24,24 +24,24 @@ use crate::plan::Plan;
 
 /// A plan with the rows that `sort` should give.
 pub fn exact(sort: &SortExec) -> Result<Plan> {
-    let (input, stock) = (sort.input(), Arc::new(sort.clone()));
+    let (input, original) = (sort.input(), Arc::new(sort.clone()));
     let keys = sort.expr().iter();
     let keys = keys.map(|key| SortKeyExpr::of(key, &input.schema()));
     let keys = LexOrdering::new(keys.collect::<Result<Vec<_>>>()?);
     let filter = sort.dynamic_expressions_produced().pop();
     let filter = filter.and_then(|filter| (filter as Arc<dyn Any + Send + Sync>).downcast().ok());
     let (Some(keys), Some(filter)) = (keys.filter(|keys| keys != sort.expr()), filter) else {
-        return Ok(stock);
+        return Ok(original);
     };
     if (input.properties().eq_properties).ordering_satisfy(sort.expr().clone())? {
-        return Ok(stock);
+        return Ok(original);
     }
     // With the same filter, the scans still prune by the leading keys that are unchanged.
     let running = SortExec::new(keys, input.clone())
         .with_preserve_partitioning(sort.preserve_partitioning())
         .with_fetch(sort.fetch())
         .with_dynamic_filter_expr(filter)?;
-    Ok(Arc::new(ExactTopKExec { stock, running }))
+    Ok(Arc::new(ExactTopKExec { original, running }))
 }
 
 fn rebuilt(sort: &Plan) -> Result<Plan> {
@@ -49,80 +49,81 @@ fn rebuilt(sort: &Plan) -> Result<Plan> {
     exact(sort.ok_or_else(|| internal_datafusion_err!("a sort was rebuilt as another node"))?)
 }
 
-/// To every other node and rule it is the `stock` sort, whose order they expect.
+/// Executes `running`, but looks like the `original` sort to other nodes and rules, which expect
+/// its keys.
 #[derive(Debug)]
 struct ExactTopKExec {
-    stock: Plan,
+    original: Plan,
     running: SortExec,
 }
 
 impl DisplayAs for ExactTopKExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.stock.fmt_as(format, f)
+        self.original.fmt_as(format, f)
     }
 }
 
 impl ExecutionPlan for ExactTopKExec {
     fn name(&self) -> &str {
-        self.stock.name()
+        self.original.name()
     }
 
     fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
-        Some(self.stock.as_ref())
+        Some(self.original.as_ref())
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.stock.properties()
+        self.original.properties()
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.stock.children()
+        self.original.children()
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         rebuilt(&replace_children_if_necessary(
-            self.stock.clone(),
+            self.original.clone(),
             children,
         )?)
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        rebuilt(&self.stock.clone().reset_state()?)
+        rebuilt(&self.original.clone().reset_state()?)
     }
 
     fn fetch(&self) -> Option<usize> {
-        self.stock.fetch()
+        self.original.fetch()
     }
 
     fn with_fetch(&self, fetch: Option<usize>) -> Option<Plan> {
-        rebuilt(&self.stock.with_fetch(fetch)?).ok()
+        rebuilt(&self.original.with_fetch(fetch)?).ok()
     }
 
     fn apply_expressions(
         &self,
         f: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.stock.apply_expressions(f)
+        self.original.apply_expressions(f)
     }
 
     fn dynamic_expressions_produced(&self) -> Vec<PhysicalExprRef> {
-        self.stock.dynamic_expressions_produced()
+        self.original.dynamic_expressions_produced()
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        self.stock.input_distribution_requirements()
+        self.original.input_distribution_requirements()
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        self.stock.benefits_from_input_partitioning()
+        self.original.benefits_from_input_partitioning()
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {
-        self.stock.cardinality_effect()
+        self.original.cardinality_effect()
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        self.stock.child_stats_requests(partition)
+        self.original.child_stats_requests(partition)
     }
 
     fn statistics_from_inputs(
@@ -130,7 +131,7 @@ impl ExecutionPlan for ExactTopKExec {
         inputs: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        self.stock.statistics_from_inputs(inputs, args)
+        self.original.statistics_from_inputs(inputs, args)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

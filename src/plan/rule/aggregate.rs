@@ -13,17 +13,17 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, AggregateOutputMode};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
-use super::above::Above;
+use super::ancestors::Ancestors;
 use super::window::absorb_repartition;
 use crate::engine::{Ranking, Window};
 use crate::plan::Plan;
-use crate::plan::job::{Attempt, Job, Kind, Stock, is_exchange};
+use crate::plan::rewrite::{Attempt, ReplacedOperators, RewriteKind, SortRewrite, is_exchange};
 use crate::policy::CpuReason;
 
 const FIRST_VALUE: &str = "first_value";
 
 /// `None` unless `plan` is the last phase of an aggregate that has an ordered call.
-pub fn find(plan: &Plan, above: &Above) -> Option<Attempt> {
+pub fn find(plan: &Plan, above: &Ancestors) -> Option<Attempt> {
     let last = plan.downcast_ref::<AggregateExec>()?;
     if last.mode().output_mode() != AggregateOutputMode::Final {
         return None;
@@ -36,7 +36,7 @@ pub fn find(plan: &Plan, above: &Above) -> Option<Attempt> {
             Some(other) => Err(CpuReason::unsupported(other.name(), "as an aggregate")),
             None => first_of_groups(plan, above)
                 .map_err(|usage| CpuReason::unsupported(FIRST_VALUE, usage))
-                .and_then(|job| job.if_supported(FIRST_VALUE)),
+                .and_then(|rewrite| rewrite.if_supported(FIRST_VALUE)),
         },
     )
 }
@@ -48,8 +48,8 @@ fn is_ordered(call: &AggregateFunctionExpr) -> bool {
 }
 
 /// The error is the use of `first_value` that the GPU lacks.
-fn first_of_groups(plan: &Plan, above: &Above) -> Result<Job, &'static str> {
-    let (stock, aggregate) =
+fn first_of_groups(plan: &Plan, above: &Ancestors) -> Result<SortRewrite, &'static str> {
+    let (replaced, aggregate) =
         phases(plan, above).ok_or("where other operators rely on its partitions")?;
     let groups = aggregate.group_expr().input_exprs();
     let order_by = aggregate.aggr_expr()[0].order_bys();
@@ -91,27 +91,27 @@ fn first_of_groups(plan: &Plan, above: &Above) -> Result<Job, &'static str> {
     let mut ordering = LexOrdering::new(group_keys).ok_or("without GROUP BY")?;
     let partition_keys = ordering.len();
     ordering.extend(order_by.iter().cloned());
-    let mut job = Job::new(stock, Kind::FirstOfGroups, ordering);
-    job.outputs = [groups, values].concat();
-    job.window = Some(Window {
+    let mut rewrite = SortRewrite::new(replaced, RewriteKind::FirstOfGroups, ordering);
+    rewrite.outputs = [groups, values].concat();
+    rewrite.window = Some(Window {
         partition_keys,
         functions: vec![],
         keep: Some((Ranking::RowNumber, 1)),
     });
     let schema = plan.schema();
-    let mut outputs = job.outputs.iter().zip(schema.fields());
+    let mut outputs = rewrite.outputs.iter().zip(schema.fields());
     let same_types = outputs.all(|(e, field)| data_type(e).as_ref() == Some(field.data_type()));
-    same_types.then_some(job).ok_or("for these types")
+    same_types.then_some(rewrite).ok_or("for these types")
 }
 
 /// All the operators of the aggregate that ends in `plan`, and the phase that reads the input.
-fn phases<'a>(plan: &'a Plan, above: &Above) -> Option<(Stock, &'a AggregateExec)> {
+fn phases<'a>(plan: &'a Plan, above: &Ancestors) -> Option<(ReplacedOperators, &'a AggregateExec)> {
     let last = plan.downcast_ref::<AggregateExec>()?;
-    let mut stock = Stock::new(plan);
+    let mut replaced = ReplacedOperators::new(plan);
     match last.mode() {
         AggregateMode::Single | AggregateMode::SinglePartitioned => {
-            absorb_repartition(&mut stock, above);
-            Some((stock, last))
+            absorb_repartition(&mut replaced, above);
+            Some((replaced, last))
         }
         AggregateMode::Final | AggregateMode::FinalPartitioned => {
             let exchange = Some(last.input()).filter(|input| is_exchange(input))?;
@@ -120,9 +120,9 @@ fn phases<'a>(plan: &'a Plan, above: &Above) -> Option<(Stock, &'a AggregateExec
             if *first.mode() != AggregateMode::Partial || (several && above.needs_partitioning) {
                 return None;
             }
-            stock.absorb_input();
-            stock.absorb_input();
-            Some((stock, first))
+            replaced.absorb_input();
+            replaced.absorb_input();
+            Some((replaced, first))
         }
         _ => None,
     }

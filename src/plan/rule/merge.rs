@@ -4,29 +4,29 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 
 use super::orderings::as_merge;
 use crate::plan::Plan;
-use crate::plan::job::{Job, Kind, Stock};
+use crate::plan::rewrite::{ReplacedOperators, RewriteKind, SortRewrite};
 
-/// A merge with no sort to join. The GPU sorts its input afresh.
-pub fn find(plan: &Plan) -> Option<Job> {
-    let mut job = Job::new(
-        Stock::new(plan),
-        Kind::Merge,
+/// A merge by itself. The GPU sorts its input from scratch.
+pub fn find(plan: &Plan) -> Option<SortRewrite> {
+    let mut rewrite = SortRewrite::new(
+        ReplacedOperators::new(plan),
+        RewriteKind::Merge,
         as_merge(plan)?.expr().clone(),
     );
-    job.fetch = plan.fetch();
-    Some(job)
+    rewrite.fetch = plan.fetch();
+    Some(rewrite)
 }
 
-/// Extends `job` over the merge above it, if one sort of all partitions gives the same rows.
-pub fn absorb(mut job: Job, plan: &Plan) -> Option<Job> {
+/// Extends `rewrite` over the merge above it, if one sort of all partitions gives the same rows.
+pub fn absorb(mut rewrite: SortRewrite, plan: &Plan) -> Option<SortRewrite> {
     let merge = plan.downcast_ref::<SortPreservingMergeExec>()?;
-    let limits_agree = match (job.fetch, merge.fetch()) {
+    let limits_agree = match (rewrite.fetch, merge.fetch()) {
         (Some(each), all) => all.is_some_and(|all| all <= each),
         (None, _) => true,
     };
-    (merge.expr() == &job.ordering && limits_agree).then(|| {
-        job.stock.push(plan);
-        job.fetch = merge.fetch();
-        job
+    (merge.expr() == &rewrite.ordering && limits_agree).then(|| {
+        rewrite.replaced.push(plan);
+        rewrite.fetch = merge.fetch();
+        rewrite
     })
 }

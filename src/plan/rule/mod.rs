@@ -1,7 +1,8 @@
-//! The optimizer rule: walks the plan from the top and replaces the widest job at each node.
+//! The optimizer rule. It walks the plan from the top, and at each node replaces the longest chain
+//! of operators that it can.
 
-mod above;
 mod aggregate;
+mod ancestors;
 mod find;
 mod merge;
 mod orderings;
@@ -19,11 +20,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::replace_children_if_necessary;
 
-use super::job::Attempt;
 use super::limit::with_exact_top_k;
+use super::rewrite::Attempt;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
-use above::Above;
-use find::find_job;
+use ancestors::Ancestors;
+use find::find_rewrite;
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
 
@@ -37,18 +38,19 @@ pub struct GpuSortRule;
 impl GpuSortRule {
     /// Replaces each sort and each merge by itself, and moves nothing.
     ///
-    /// This is for a part of a plan that was made elsewhere. The operators that have metrics keep
-    /// their number and their order, and every row stays in its partition.
+    /// This is for a part of a plan that was made elsewhere, such as a Ballista stage. The
+    /// operators that have metrics keep their number and their order, and every row stays in its
+    /// partition. Windows and aggregates are left as they are.
     pub fn one_for_one(plan: &Plan, options: &GpuSortOptions) -> Result<Plan> {
         let single: Finder = |plan, _| {
-            let job = sort::each_partition(plan).or_else(|| merge::find(plan));
-            job.map(Ok)
+            let rewrite = sort::each_partition(plan).or_else(|| merge::find(plan));
+            rewrite.map(Ok)
         };
         match options.mode {
             Mode::Off => Ok(plan.clone()),
             _ => {
                 let plan = with_exact_top_k(plan.clone())?;
-                rewrite(&plan, &Above::default(), options, single)
+                replace_sorts(&plan, &Ancestors::default(), options, single)
             }
         }
     }
@@ -67,7 +69,7 @@ impl PhysicalOptimizerRule for GpuSortRule {
             })
         })?;
         let plan = with_exact_top_k(plan.data)?;
-        rewrite(&plan, &Above::default(), &options, find_job)
+        replace_sorts(&plan, &Ancestors::default(), &options, find_rewrite)
     }
 
     fn name(&self) -> &str {
@@ -79,39 +81,50 @@ impl PhysicalOptimizerRule for GpuSortRule {
     }
 }
 
-type Finder = fn(&Plan, &Above) -> Option<Attempt>;
+type Finder = fn(&Plan, &Ancestors) -> Option<Attempt>;
 
-fn rewrite(plan: &Plan, above: &Above, options: &GpuSortOptions, find: Finder) -> Result<Plan> {
+fn replace_sorts(
+    plan: &Plan,
+    above: &Ancestors,
+    options: &GpuSortOptions,
+    find: Finder,
+) -> Result<Plan> {
     if plan.is::<GpuSortExec>() || plan.is::<CpuFallbackExec>() {
         return Ok(plan.clone());
     }
     let with_children_rewritten = || {
         let children = plan.children().into_iter().enumerate();
         let children = children
-            .map(|(index, child)| rewrite(child, &above.for_child(plan, index), options, find))
+            .map(|(index, child)| {
+                replace_sorts(child, &above.for_child(plan, index), options, find)
+            })
             .collect::<Result<_>>()?;
         replace_children_if_necessary(plan.clone(), children)
     };
-    let mut job = match find(plan, above) {
+    let mut rewrite = match find(plan, above) {
         None => return with_children_rewritten(),
         Some(Err(reason)) => return Ok(CpuFallbackExec::above(with_children_rewritten()?, reason)),
-        Some(Ok(job)) => job,
+        Some(Ok(rewrite)) => rewrite,
     };
 
-    job.is_beside_join = above.is_beside_join;
-    let verdict = Verdict::on(&job, above, options);
-    let operators = job.stock.operators().iter().rev();
+    rewrite.is_beside_join = above.is_beside_join;
+    let verdict = Verdict::on(&rewrite, above, options);
+    let operators = rewrite.replaced.operators().iter().rev();
     let above_input = operators.fold(above.clone(), |above, node| above.for_child(node, 0));
-    job.stock = job
-        .stock
-        .over(rewrite(job.stock.input(), &above_input, options, find)?)?;
+    rewrite.replaced = rewrite.replaced.over(replace_sorts(
+        rewrite.replaced.input(),
+        &above_input,
+        options,
+        find,
+    )?)?;
     match verdict {
-        Verdict::Gpu => Ok(Arc::new(GpuSortExec::try_new(job, options.clone())?)),
+        Verdict::Gpu => Ok(Arc::new(GpuSortExec::try_new(rewrite, options.clone())?)),
         Verdict::Unable(reason) if options.mode == Mode::Require => {
             plan_err!("gpu_sort.mode is 'require', but {reason}")
         }
-        Verdict::Unable(reason) | Verdict::Cpu(reason) => {
-            Ok(CpuFallbackExec::above(job.stock.top().clone(), reason))
-        }
+        Verdict::Unable(reason) | Verdict::Cpu(reason) => Ok(CpuFallbackExec::above(
+            rewrite.replaced.top().clone(),
+            reason,
+        )),
     }
 }

@@ -9,10 +9,11 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 
 use crate::plan::Plan;
 
-/// Whether `plan` is a merge that is taken to be in an order which its keys alone do not give.
+/// Whether `plan` is a merge whose output is known to be sorted by more than its keys.
 ///
-/// DataFusion credits a merge with every order of its input. That holds as long as rows that tie
-/// on the merge's keys share a partition.
+/// A merge by `g` of partitions that are sorted by `g, k` is also sorted by `g, k` if each `g` is
+/// in one partition, as after a window. DataFusion gives a merge every ordering of its input, and a
+/// new sort by `g` would lose the others.
 pub fn has_further_orders(plan: &Plan) -> bool {
     as_merge(plan).is_some_and(|merge| {
         let unordered = Arc::new(CoalescePartitionsExec::new(merge.input().clone()));

@@ -15,24 +15,24 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use super::above::Above;
-use super::find::find_job;
+use super::ancestors::Ancestors;
+use super::find::find_rewrite;
 use super::orderings::{as_merge, has_every_order_of};
 use super::verdict::Verdict;
-use crate::plan::job::Kind;
+use crate::plan::rewrite::RewriteKind;
 use crate::plan::{GpuSortOptions, Plan};
 
-/// An equivalent of the merge `plan` in which it stands right above its sort, on the same keys.
-///
-/// The plan changes only if the GPU then takes the two together.
+/// A plan that is equivalent to the merge `plan`, with the merge right above its sort and on the
+/// same keys. `None` unless the GPU would then replace both.
 pub fn bring_to_sort(plan: &Plan, options: &GpuSortOptions) -> Option<Plan> {
     let merge = as_merge(plan)?;
     let joined = |merge: &Plan| {
-        let above = Above::default();
-        find_job(merge, &above)
+        let above = Ancestors::default();
+        find_rewrite(merge, &above)
             .and_then(Result::ok)
-            .is_some_and(|job| {
-                job.kind == Kind::Sort && Verdict::on(&job, &above, options) == Verdict::Gpu
+            .is_some_and(|rewrite| {
+                rewrite.kind == RewriteKind::Sort
+                    && Verdict::on(&rewrite, &above, options) == Verdict::Gpu
             })
     };
     let equivalent = |rearranged: &Plan| {
@@ -86,7 +86,8 @@ fn raise_sorts(merge: &SortPreservingMergeExec) -> Option<Plan> {
     )))
 }
 
-/// Whether `operator` gives the same rows after the merge, and is cheap enough for one thread.
+/// Whether `operator` can move above the merge: it gives the same rows there, and is cheap enough
+/// for one thread.
 fn may_follow(merge: &SortPreservingMergeExec, operator: &Plan) -> bool {
     if let Some(projection) = operator.downcast_ref::<ProjectionExec>() {
         merge.fetch().is_some() || projection.expr().iter().all(|e| is_cheap(&e.expr))

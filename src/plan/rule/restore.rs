@@ -7,7 +7,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use crate::plan::{CpuFallbackExec, GpuSortExec, Plan};
 
-/// Puts DataFusion's own operators back, ahead of the rules that must know a sort when they see one.
+/// Puts DataFusion's own operators back, before the rules that look for a `SortExec`.
 #[derive(Debug)]
 pub struct RestoreSortsRule;
 
@@ -15,7 +15,7 @@ impl PhysicalOptimizerRule for RestoreSortsRule {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         plan.transform_up(|node| {
             Ok(if let Some(sort) = node.downcast_ref::<GpuSortExec>() {
-                Transformed::yes(sort.replaced().clone())
+                Transformed::yes(sort.datafusion_plan().clone())
             } else if node.is::<CpuFallbackExec>() {
                 Transformed::yes(node.children()[0].clone())
             } else {

@@ -9,18 +9,19 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 
 use super::merge;
 use crate::plan::Plan;
-use crate::plan::job::{Job, Kind, Stock, column_index};
+use crate::plan::rewrite::{ReplacedOperators, RewriteKind, SortRewrite, column_index};
 
-pub fn find(plan: &Plan) -> Option<Job> {
+pub fn find(plan: &Plan) -> Option<SortRewrite> {
     find_whole_rows(plan).or_else(|| {
         // Columns that are dropped above the sort, often its keys, need not be downloaded.
-        let job = through_projections(plan)?;
-        (job.outputs.len() < job.stock.input().schema().fields().len()).then_some(job)
+        let rewrite = through_projections(plan)?;
+        (rewrite.outputs.len() < rewrite.replaced.input().schema().fields().len())
+            .then_some(rewrite)
     })
 }
 
 /// A sort, or a merge of sorts.
-pub fn find_whole_rows(plan: &Plan) -> Option<Job> {
+pub fn find_whole_rows(plan: &Plan) -> Option<SortRewrite> {
     match plan.downcast_ref::<SortPreservingMergeExec>() {
         Some(merge) => merge::absorb(each_partition(merge.input())?, plan),
         None => each_partition(plan),
@@ -28,16 +29,20 @@ pub fn find_whole_rows(plan: &Plan) -> Option<Job> {
 }
 
 /// A sort by itself.
-pub fn each_partition(plan: &Plan) -> Option<Job> {
+pub fn each_partition(plan: &Plan) -> Option<SortRewrite> {
     let ordering = keys_of(plan)?;
     // DataFusion passes on input that is already in order.
     let properties = plan.children()[0].equivalence_properties();
     if properties.ordering_satisfy(ordering.clone()).ok()? {
         return None;
     }
-    let mut job = Job::new(Stock::new(plan), Kind::Sort, ordering.clone());
-    job.fetch = plan.fetch();
-    Some(job)
+    let mut rewrite = SortRewrite::new(
+        ReplacedOperators::new(plan),
+        RewriteKind::Sort,
+        ordering.clone(),
+    );
+    rewrite.fetch = plan.fetch();
+    Some(rewrite)
 }
 
 /// `None` unless `plan` is one of DataFusion's sorts.
@@ -47,14 +52,17 @@ pub fn keys_of(plan: &Plan) -> Option<&LexOrdering> {
 }
 
 /// A sort under any number of projections that only choose columns.
-fn through_projections(plan: &Plan) -> Option<Job> {
+fn through_projections(plan: &Plan) -> Option<SortRewrite> {
     let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
         return find_whole_rows(plan);
     };
     let chosen = projection.expr().iter().map(|e| column_index(&e.expr));
     let chosen: Vec<_> = chosen.collect::<Option<_>>()?;
-    let mut job = through_projections(projection.input())?;
-    job.outputs = chosen.iter().map(|&at| job.outputs[at].clone()).collect();
-    job.stock.push(plan);
-    Some(job)
+    let mut rewrite = through_projections(projection.input())?;
+    rewrite.outputs = chosen
+        .iter()
+        .map(|&at| rewrite.outputs[at].clone())
+        .collect();
+    rewrite.replaced.push(plan);
+    Some(rewrite)
 }

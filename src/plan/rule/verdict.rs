@@ -1,4 +1,5 @@
-//! Decides what the plan alone can tell about a job. Its size is judged as the rows arrive.
+//! Chooses between GPU and CPU as far as the plan alone allows. The size of the input is judged
+//! later, as the rows arrive.
 
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -6,10 +7,10 @@ use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 
-use super::above::Above;
+use super::ancestors::Ancestors;
 use super::orderings::has_further_orders;
 use crate::engine::{Gpu, GpuState};
-use crate::plan::job::{Job, Kind};
+use crate::plan::rewrite::{RewriteKind, SortRewrite};
 use crate::plan::{GpuSortOptions, Mode};
 use crate::policy::{CpuReason, streaming};
 
@@ -23,11 +24,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn on(job: &Job, above: &Above, options: &GpuSortOptions) -> Self {
-        if let Some(reason) = needs_streaming(job, above) {
+    pub fn on(rewrite: &SortRewrite, above: &Ancestors, options: &GpuSortOptions) -> Self {
+        if let Some(reason) = needs_streaming(rewrite, above) {
             return Self::Cpu(reason);
         }
-        if let Err(error) = job.for_engine() {
+        if let Err(error) = rewrite.for_engine() {
             return Self::Unable(CpuReason::Unsupported(match error {
                 DataFusionError::External(error) => error.to_string(),
                 error => error.strip_backtrace(),
@@ -36,7 +37,7 @@ impl Verdict {
         if options.mode == Mode::Require {
             return Self::Gpu;
         }
-        if let Some(reason) = cheaper_on_cpu(job) {
+        if let Some(reason) = cheaper_on_cpu(rewrite) {
             return Self::Cpu(reason);
         }
         match Gpu::state(&options.device) {
@@ -46,38 +47,39 @@ impl Verdict {
     }
 }
 
-/// Why the job must not wait for the end of its input, or lose the order that the input has.
-fn needs_streaming(job: &Job, above: &Above) -> Option<CpuReason> {
-    let input = job.stock.input();
-    let mut operators = job.stock.operators().iter();
+/// Why the operators must not wait for the end of their input, or lose the order that it has.
+fn needs_streaming(rewrite: &SortRewrite, above: &Ancestors) -> Option<CpuReason> {
+    let input = rewrite.replaced.input();
+    let mut operators = rewrite.replaced.operators().iter();
     if input.boundedness().is_unbounded() || operators.any(|node| node.is::<PartialSortExec>()) {
         return Some(CpuReason::UnboundedInput);
     }
-    if job.kind == Kind::Merge {
-        return if job.fetch.is_some() || above.stops_early {
+    if rewrite.kind == RewriteKind::Merge {
+        return if rewrite.fetch.is_some() || above.stops_early {
             Some(CpuReason::LimitStopsMerge)
         } else {
-            has_further_orders(job.stock.top()).then_some(CpuReason::MergeKeepsOtherOrders)
+            has_further_orders(rewrite.replaced.top()).then_some(CpuReason::MergeKeepsOtherOrders)
         };
     }
-    job.fetch?;
+    rewrite.fetch?;
     let properties = input.equivalence_properties();
     let (prefix, _) = properties
-        .extract_common_sort_prefix(job.ordering.clone())
+        .extract_common_sort_prefix(rewrite.ordering.clone())
         .ok()?;
     (!prefix.is_empty()).then_some(CpuReason::LimitOverSortedPrefix)
 }
 
-fn cheaper_on_cpu(job: &Job) -> Option<CpuReason> {
-    if let Some(reason) = streaming::for_limit(job.fetch) {
+fn cheaper_on_cpu(rewrite: &SortRewrite) -> Option<CpuReason> {
+    if let Some(reason) = streaming::for_limit(rewrite.fetch) {
         return Some(reason);
     }
-    if job.stock.top().is::<PartitionedTopKExec>() {
+    if rewrite.replaced.top().is::<PartitionedTopKExec>() {
         return Some(CpuReason::WindowTopN);
     }
-    let input = job.stock.input();
-    // Below an operator that ends before it emits, the rows are all held anyway.
-    let held = job.kind == Kind::Merge && input.pipeline_behavior() == EmissionType::Final;
-    (job.kind != Kind::Sort && !held)
-        .then(|| streaming::for_streamed_input(job.stock.estimated_input_bytes()))?
+    let input = rewrite.replaced.input();
+    // If the input emits only at its end, as a sort does, DataFusion holds all the rows too.
+    let held =
+        rewrite.kind == RewriteKind::Merge && input.pipeline_behavior() == EmissionType::Final;
+    (rewrite.kind != RewriteKind::Sort && !held)
+        .then(|| streaming::for_streamed_input(rewrite.replaced.estimated_input_bytes()))?
 }

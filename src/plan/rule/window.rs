@@ -1,4 +1,4 @@
-//! Finds windows whose functions all follow from where the sorted keys change.
+//! Finds windows whose functions need only the sorted order: the rankings, `lag` and `lead`.
 
 use std::sync::Arc;
 
@@ -19,64 +19,69 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, Partitioning};
 
-use super::above::Above;
+use super::ancestors::Ancestors;
 use super::{merge, sort};
 use crate::engine::{Ranking, Window, WindowFunction};
 use crate::plan::Plan;
-use crate::plan::job::{Attempt, Job, Kind, Stock, column_index};
+use crate::plan::rewrite::{Attempt, ReplacedOperators, RewriteKind, SortRewrite, column_index};
 use crate::policy::CpuReason;
 
 const OTHER_KEYS: &str = "over a sort whose keys differ from the window's";
 
 /// A window with the sort below it, and with the repartition below that where it can.
-pub fn find(plan: &Plan, above: &Above) -> Option<Attempt> {
+pub fn find(plan: &Plan, above: &Ancestors) -> Option<Attempt> {
     let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
     let exprs = bounded.or_else(|| plan.downcast_ref().map(WindowAggExec::window_expr))?;
     Some(over_sort(plan, exprs, above))
 }
 
 /// The same, with the merge above it.
-pub fn find_under_merge(plan: &Plan, above: &Above) -> Option<Job> {
+pub fn find_under_merge(plan: &Plan, above: &Ancestors) -> Option<SortRewrite> {
     let merge = plan.downcast_ref::<SortPreservingMergeExec>()?;
-    // One sort in place of the merge has all the orders of the window.
-    let above_window = Above {
+    // One sort of all partitions keeps every ordering of the window, so the merge no longer relies
+    // on the repartition.
+    let above_window = Ancestors {
         needs_partitioning: false,
         ..above.for_child(plan, 0)
     };
-    let job = find(merge.input(), &above_window)?.ok()?;
+    let rewrite = find(merge.input(), &above_window)?.ok()?;
     // Without the repartition, a replay could not bring the rows of a window together again.
-    if merge.fetch().is_some() || !job.stock.mixes_partitions() {
+    if merge.fetch().is_some() || !rewrite.replaced.mixes_partitions() {
         return None;
     }
-    merge::absorb(job, plan)
+    merge::absorb(rewrite, plan)
 }
 
-/// What `enable_window_topn` makes of a sort under a filtered window.
-pub fn find_top_of_partitions(plan: &Plan) -> Option<Job> {
+/// The operator that `enable_window_topn` plans in place of the sort under a filtered window.
+pub fn find_top_of_partitions(plan: &Plan) -> Option<SortRewrite> {
     let top = plan.downcast_ref::<PartitionedTopKExec>()?;
     let ranking = match top.fn_kind() {
         WindowFnKind::RowNumber => Ranking::RowNumber,
         WindowFnKind::Rank => Ranking::Rank,
     };
-    let mut job = Job::new(Stock::new(plan), Kind::FirstOfGroups, top.expr().clone());
-    job.window = Some(Window {
+    let mut rewrite = SortRewrite::new(
+        ReplacedOperators::new(plan),
+        RewriteKind::FirstOfGroups,
+        top.expr().clone(),
+    );
+    rewrite.window = Some(Window {
         partition_keys: top.partition_prefix_len(),
         functions: vec![],
         keep: Some((ranking, top.fetch() as u64)),
     });
-    Some(job)
+    Some(rewrite)
 }
 
-/// Extends `stock` over the hash repartition that it reads, unless an ancestor relies on that.
-pub fn absorb_repartition(stock: &mut Stock, above: &Above) {
-    let repartition = stock.input().downcast_ref::<RepartitionExec>();
+/// Extends `replaced` over the hash repartition that it reads, unless an ancestor relies on that.
+pub fn absorb_repartition(replaced: &mut ReplacedOperators, above: &Ancestors) {
+    let repartition = replaced.input().downcast_ref::<RepartitionExec>();
     let hashed = repartition.is_some_and(|r| matches!(r.partitioning(), Partitioning::Hash(..)));
     if hashed && !above.needs_partitioning {
-        stock.absorb_input();
+        replaced.absorb_input();
     }
 }
 
-fn over_sort(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], above: &Above) -> Attempt {
+fn over_sort(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], above: &Ancestors) -> Attempt {
     let calls: Vec<_> = exprs.iter().map(Call::of).collect::<Result<_, _>>()?;
     let unsupported = |usage| calls[0].unsupported(usage);
     let window = plan
@@ -85,38 +90,45 @@ fn over_sort(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], above: &Above) -> Attem
     if window.input().is::<PartitionedTopKExec>() {
         return Err(unsupported("over the rows that enable_window_topn selects"));
     }
-    let mut job = sort::find_whole_rows(window.input())
-        .filter(|job| window.input_order_mode == InputOrderMode::Sorted && job.fetch.is_none())
+    let mut rewrite = sort::find_whole_rows(window.input())
+        .filter(|rewrite| {
+            window.input_order_mode == InputOrderMode::Sorted && rewrite.fetch.is_none()
+        })
         .ok_or_else(|| unsupported("in a window that has no sort of its own"))?;
-    let partition_keys = count_partition_keys(&job.ordering, calls[0].expr)
+    let partition_keys = count_partition_keys(&rewrite.ordering, calls[0].expr)
         .ok_or_else(|| unsupported(OTHER_KEYS))?;
-    let fields = window.schema().fields()[job.outputs.len()..].to_vec();
+    let fields = window.schema().fields()[rewrite.outputs.len()..].to_vec();
     let mut functions = vec![];
     for (call, field) in calls.iter().zip(fields) {
-        if count_partition_keys(&job.ordering, call.expr) != Some(partition_keys) {
+        if count_partition_keys(&rewrite.ordering, call.expr) != Some(partition_keys) {
             return Err(call.unsupported(OTHER_KEYS));
         }
-        let function = call.for_engine(field.data_type(), &mut job)?;
-        if above.stops_early && job.shifted.iter().any(|expr| column_index(expr).is_none()) {
+        let function = call.for_engine(field.data_type(), &mut rewrite)?;
+        if above.stops_early
+            && rewrite
+                .shifted
+                .iter()
+                .any(|expr| column_index(expr).is_none())
+        {
             let function = call.udf.fun().name().into();
             return Err(CpuReason::ShiftUnderLimit { function });
         }
         functions.push((field, function));
     }
     let bounds = above.upper_bounds.iter().filter_map(|&(column, bound)| {
-        match functions.get(column.checked_sub(job.outputs.len())?)? {
+        match functions.get(column.checked_sub(rewrite.outputs.len())?)? {
             (_, WindowFunction::Ranking(ranking)) => Some((*ranking, bound)),
             _ => None,
         }
     });
-    job.window = Some(Window {
+    rewrite.window = Some(Window {
         partition_keys,
         keep: bounds.min_by_key(|&(_, bound)| bound),
         functions,
     });
-    job.stock.push(plan);
-    absorb_repartition(&mut job.stock, above);
-    job.if_supported(calls[0].udf.fun().name())
+    rewrite.replaced.push(plan);
+    absorb_repartition(&mut rewrite.replaced, above);
+    rewrite.if_supported(calls[0].udf.fun().name())
 }
 
 /// How many leading keys make up PARTITION BY, if they do.
@@ -163,11 +175,15 @@ impl<'a> Call<'a> {
         Ok(Self { expr, udf, ranking })
     }
 
-    /// Adds the argument of a `lag` or `lead` to `job`.
-    fn for_engine(&self, result: &DataType, job: &mut Job) -> Result<WindowFunction, CpuReason> {
+    /// Adds the argument of a `lag` or `lead` to `rewrite`.
+    fn for_engine(
+        &self,
+        result: &DataType,
+        rewrite: &mut SortRewrite,
+    ) -> Result<WindowFunction, CpuReason> {
         match self.ranking {
             Some(Ranking::Rank | Ranking::DenseRank)
-                if !has_same_ties(&job.ordering, self.expr) =>
+                if !has_same_ties(&rewrite.ordering, self.expr) =>
             {
                 Err(self.unsupported(OTHER_KEYS))
             }
@@ -175,7 +191,7 @@ impl<'a> Call<'a> {
             None => {
                 let direction =
                     direction(self.udf).ok_or_else(|| self.unsupported("with IGNORE NULLS"))?;
-                shift(self.udf, direction, result, job)
+                shift(self.udf, direction, result, rewrite)
                     .ok_or_else(|| self.unsupported("with this offset or default"))
             }
         }
@@ -209,7 +225,7 @@ fn shift(
     call: &WindowUDFExpr,
     direction: i64,
     result: &DataType,
-    job: &mut Job,
+    rewrite: &mut SortRewrite,
 ) -> Option<WindowFunction> {
     let distance = match call.args().get(1) {
         None => 1,
@@ -221,9 +237,9 @@ fn shift(
         None => ScalarValue::try_from(result).ok()?,
         Some(default) => literal(default, result)?,
     };
-    job.shifted.push(call.expressions().first()?.clone());
+    rewrite.shifted.push(call.expressions().first()?.clone());
     Some(WindowFunction::Shift {
-        column: job.shifted.len() - 1,
+        column: rewrite.shifted.len() - 1,
         offset: direction * distance,
         default: default.to_array().ok()?,
     })

@@ -13,9 +13,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 
 use crate::plan::Plan;
-use crate::plan::job::column_index;
+use crate::plan::rewrite::column_index;
 
-/// Whether a sort in `plan` makes its order, so that this rests on no source's word.
+/// Whether the order of `plan` comes from a sort that really runs, and not from what a source
+/// declares.
 pub fn is_made_by_sort(plan: &Plan) -> bool {
     if let Some(sort) = plan.downcast_ref::<SortExec>() {
         let known = sort.input().equivalence_properties();
@@ -30,7 +31,7 @@ pub fn is_made_by_sort(plan: &Plan) -> bool {
 
 /// `rows`, with an error in place of the first batch that breaks the order.
 pub fn checked(rows: SendableRecordBatchStream, keys: &LexOrdering) -> SendableRecordBatchStream {
-    // A file names only these, and another key may be `random()`.
+    // A file's `sorting_columns` name only plain columns, and a later key may be `random()`.
     let columns = keys
         .iter()
         .take_while(|key| column_index(&key.expr).is_some());

@@ -1,7 +1,7 @@
-//! Leaves a table provider the sink that it made.
+//! Lets a table provider keep the sink that it planned.
 //!
 //! A table format asks its `ParquetSink` which files it wrote, and commits those. In a physical
-//! plan that sink looks like `COPY`'s, so the two are told apart before there is one.
+//! plan that sink looks like `COPY`'s, so the two are told apart in the logical plan.
 
 use std::sync::Arc;
 

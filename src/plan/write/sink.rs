@@ -1,4 +1,4 @@
-//! The sink: sets up one write, and sees that it ends whole or not at all.
+//! The sink. It sets up one write, which leaves either all of its files or none.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,13 +16,13 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder,
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlanProperties};
 use tokio::sync::oneshot;
 
-use super::{order, stock};
+use super::{builtin, order};
 use crate::parquet::budget::Budget;
 use crate::parquet::destination::Destination;
 use crate::parquet::encoder::Encoder;
-use crate::parquet::format::Format;
+use crate::parquet::file_tasks::FileTasks;
+use crate::parquet::format::WriteFormat;
 use crate::parquet::joined;
-use crate::parquet::output::Output;
 use crate::parquet::partitions::Partitioner;
 use crate::parquet::router::Router;
 use crate::plan::Plan;
@@ -31,7 +31,7 @@ use crate::plan::proto;
 
 #[derive(Clone, Debug)]
 pub struct SortedSink {
-    stock: DataSinkExec,
+    original: DataSinkExec,
     config: FileSinkConfig,
     /// `None` if the keys are not among the columns.
     keys: Option<LexOrdering>,
@@ -40,20 +40,23 @@ pub struct SortedSink {
 }
 
 impl SortedSink {
-    /// `None` unless `stock` writes Parquet, CSV or JSON, and [`Self::new`] takes it.
-    pub fn in_place_of(stock: &DataSinkExec) -> Option<Self> {
-        Self::new(stock, stock::file_sink(stock.sink())?.config().clone())
+    /// `None` unless `original` writes Parquet, CSV or JSON, and [`Self::new`] takes it.
+    pub fn in_place_of(original: &DataSinkExec) -> Option<Self> {
+        Self::new(
+            original,
+            builtin::file_sink(original.sink())?.config().clone(),
+        )
     }
 
     /// For a sink of those formats or Arrow's. The schema of `config` may have notes.
     ///
     /// `None` for no columns, or for rows that never end.
-    pub fn new(stock: &DataSinkExec, config: FileSinkConfig) -> Option<Self> {
+    pub fn new(original: &DataSinkExec, config: FileSinkConfig) -> Option<Self> {
         let has_columns = !config.output_schema().fields().is_empty();
-        (has_columns && !stock.input().boundedness().is_unbounded()).then(|| Self {
-            stock: stock.clone(),
+        (has_columns && !original.input().boundedness().is_unbounded()).then(|| Self {
+            original: original.clone(),
             config,
-            keys: stock.sort_order().clone().map(Into::into),
+            keys: original.sort_order().clone().map(Into::into),
             checks_order: true,
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -62,39 +65,41 @@ impl SortedSink {
     /// The plan that writes `input` to this sink.
     pub fn over(mut self, input: &Plan) -> Plan {
         self.checks_order = !order::is_made_by_sort(input);
-        let order = self.stock.sort_order().clone();
+        let order = self.original.sort_order().clone();
         Arc::new(DataSinkExec::new(input.clone(), Arc::new(self), order))
     }
 
     fn parquet_options(&self) -> Option<&TableParquetOptions> {
-        let parquet = self.stock.sink().downcast_ref();
+        let parquet = self.original.sink().downcast_ref();
         parquet.map(ParquetSink::parquet_options)
     }
 
     async fn write_parquet(
         &self,
-        format: Arc<Format>,
+        format: Arc<WriteFormat>,
         rows: SendableRecordBatchStream,
         context: &TaskContext,
     ) -> Result<u64> {
         let budget = Budget::new(context, &self.config);
-        let pieces = Partitioner::new(&self.config)?.split_all(rows, &budget);
+        let split = Partitioner::new(&self.config)?.split_all(rows, &budget);
         let time = MetricBuilder::new(&self.metrics).elapsed_compute(0);
         let encoder = Encoder::new(format.clone(), budget.threads, time)?;
         let destination = Destination::open(context, &self.config)?;
-        let rows_in_a_file = destination.rows_in_a_file;
-        let mut output = Output::new(destination, format.clone(), &budget);
+        let max_file_rows = destination.max_file_rows;
+        let mut files = FileTasks::new(destination, format.clone(), &budget);
         let keys = self.keys.clone();
 
         // A task of its own outlives a cancelled query, to remove what has been written.
         let (mut query, _is_wanted) = oneshot::channel::<()>();
         let write = tokio::spawn(async move {
-            let router = Router::new(&format, keys, rows_in_a_file, &budget, encoder, &mut output);
+            let router = Router::new(&format, keys, max_file_rows, &budget, encoder, &mut files);
             let routed = tokio::select! {
-                routed = router.run(pieces) => routed,
+                routed = router.run(split) => routed,
                 () = query.closed() => exec_err!("the write was cancelled"),
             };
-            output.conclude(routed, move || query.is_closed()).await
+            files
+                .publish_or_discard(routed, move || query.is_closed())
+                .await
         });
         let written = joined(write.await)?;
         let counter = |name| MetricBuilder::new(&self.metrics).global_counter(name);
@@ -120,15 +125,15 @@ impl DataSink for SortedSink {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let Some(options) = self.parquet_options() else {
-            return stock::write(&self.config, self.stock.sink(), rows, context).await;
+            return builtin::write(&self.config, self.original.sink(), rows, context).await;
         };
         if let Some(keys) = self.keys.as_ref().filter(|_| self.checks_order) {
             rows = order::checked(rows, keys);
         }
-        match stock::is_needed(options) {
-            true => stock::write_parquet(&self.config, options, &self.keys, rows, context).await,
+        match builtin::is_needed(options) {
+            true => builtin::write_parquet(&self.config, options, &self.keys, rows, context).await,
             false => {
-                let format = Format::new(&self.config, options, &self.keys)?;
+                let format = WriteFormat::new(&self.config, options, &self.keys)?;
                 self.write_parquet(Arc::new(format), rows, context).await
             }
         }
@@ -140,7 +145,7 @@ impl DataSink for SortedSink {
         write: &DataSinkExec,
         encoder: &proto::Encoder,
     ) -> Result<Option<proto::Node>> {
-        self.stock.sink().try_to_proto(write, encoder)
+        self.original.sink().try_to_proto(write, encoder)
     }
 }
 
@@ -148,7 +153,7 @@ impl DisplayAs for SortedSink {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match self.parquet_options() {
             Some(_) => f.write_str("SortedParquetSink"),
-            None => self.stock.sink().fmt_as(format, f),
+            None => self.original.sink().fmt_as(format, f),
         }
     }
 }

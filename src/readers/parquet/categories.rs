@@ -17,11 +17,12 @@ use crate::parquet::fields::map_columns;
 use crate::parquet::footer::{Footer, arrow_schema};
 use crate::parquet::notes::CategoryNote;
 
-/// Holds the file's own keys and order from its corrected footer until the table's schema is made.
+/// Metadata keys that carry a dictionary's original key type and ordered flag from the corrected
+/// footer to the table's schema.
 const DECLARED_KEYS: &str = "gpu_sort.declared_keys";
 const DECLARED_ORDERED: &str = "gpu_sort.declared_ordered";
 
-/// `column`, marked if it is a dictionary that is ordered, or small by its keys.
+/// `column`, marked if it is a dictionary of strings that is ordered or has keys of under 32 bits.
 pub fn with_declaration(column: &Field) -> Field {
     let mut marked = column.clone();
     let is_ordered = column.dict_is_ordered() == Some(true);
@@ -36,7 +37,7 @@ pub fn with_declaration(column: &Field) -> Field {
     marked
 }
 
-/// For each marked column of a file whose values are all in its dictionaries, those.
+/// The dictionaries of each marked column of a file, if every value of the column is in them.
 pub type Dictionaries = HashMap<String, Vec<ArrayRef>>;
 
 pub async fn read(
@@ -88,7 +89,7 @@ fn dictionary_range(chunk: &ColumnChunkMetaData) -> Option<std::ops::Range<u64>>
     (is_all_coded && start < end).then_some(start..end)
 }
 
-/// `None` for a damaged page, of which the scan will tell.
+/// `None` for a damaged page. The scan will report the error.
 fn decode(chunk: &ColumnChunkMetaData, page: Bytes) -> Option<ArrayRef> {
     let length = page.len() as i64;
     let alone = (chunk.clone().into_builder())

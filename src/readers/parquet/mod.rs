@@ -1,4 +1,5 @@
-//! Parquet: DataFusion's reader, shown no more of a footer than the format promises.
+//! Parquet: DataFusion's reader, over footers from which unreliable statistics and orderings are
+//! removed.
 
 mod categories;
 mod ordering;
@@ -22,7 +23,7 @@ use datafusion::object_store::ObjectMeta;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use self::categories::Dictionaries;
-use self::times::Times;
+use self::times::TimeColumns;
 use super::reader::{Files, Reader, in_file};
 use crate::parquet::footer::{Corrected, CorrectingReaders, Footer};
 use crate::plan::Plan;
@@ -31,7 +32,7 @@ use crate::plan::Plan;
 pub struct ParquetReader {
     options: TableParquetOptions,
     /// Set once the table's files have been seen.
-    times: OnceLock<Times>,
+    times: OnceLock<TimeColumns>,
 }
 
 impl ParquetReader {
@@ -40,7 +41,7 @@ impl ParquetReader {
         Self { options, times }
     }
 
-    fn options(&self, times: Option<&Times>) -> TableParquetOptions {
+    fn options(&self, times: Option<&TimeColumns>) -> TableParquetOptions {
         let mut options = self.options.clone();
         let unit = times.and_then(|times| times.int96_unit().ok());
         (options.global.coerce_int96)
@@ -54,7 +55,7 @@ impl ParquetReader {
         crypto.file_decryption.is_some() || crypto.factory_id.is_some()
     }
 
-    /// The file's own, and the corrected one.
+    /// The file's own footer, and the corrected one.
     async fn footers(&self, files: Files<'_>, file: &ObjectMeta) -> Result<(Footer, Footer)> {
         let cache = files
             .session
@@ -72,19 +73,22 @@ impl ParquetReader {
         &self,
         files: Files<'_>,
         file: &ObjectMeta,
-    ) -> Result<(Footer, (Dictionaries, Times))> {
+    ) -> Result<(Footer, (Dictionaries, TimeColumns))> {
         let (own, footer) = self.footers(files, file).await?;
         let dictionaries = categories::read(files.store, file, &footer).await?;
         Ok((
             footer,
-            (dictionaries, Times::of(files.store, file, &own).await?),
+            (
+                dictionaries,
+                TimeColumns::of(files.store, file, &own).await?,
+            ),
         ))
     }
 
     async fn survey_all(
         &self,
         files: Files<'_>,
-    ) -> Result<(Vec<Footer>, Vec<Dictionaries>, Times)> {
+    ) -> Result<(Vec<Footer>, Vec<Dictionaries>, TimeColumns)> {
         let read = |file| {
             self.survey(files, file)
                 .map_err(|error| in_file(file, error))
@@ -94,7 +98,9 @@ impl ParquetReader {
         let reads = stream::iter(Vec::from_iter(files.all.iter().map(read)));
         let reads = reads.buffered(options.meta_fetch_concurrency.get());
         let (footers, (dictionaries, times)): (_, (_, Vec<_>)) = reads.try_collect().await?;
-        let times = times.into_iter().fold(Times::default(), Times::and);
+        let times = times
+            .into_iter()
+            .fold(TimeColumns::default(), TimeColumns::and);
         if self.options.global.coerce_int96.is_none() {
             times.int96_unit()?;
         }
@@ -102,7 +108,7 @@ impl ParquetReader {
     }
 }
 
-fn check_intervals(times: &Times, config: &FileScanConfig) -> Result<()> {
+fn check_intervals(times: &TimeColumns, config: &FileScanConfig) -> Result<()> {
     let scanned = config.projected_schema()?;
     match (times.months.iter()).find(|name| scanned.index_of(name).is_ok()) {
         Some(name) => not_impl_err!(
@@ -118,16 +124,16 @@ fn corrected(footer: Footer) -> datafusion::parquet::errors::Result<Footer> {
 
 #[async_trait]
 impl Reader for ParquetReader {
-    fn stock(&self) -> Arc<dyn FileFormat> {
+    fn builtin(&self) -> Arc<dyn FileFormat> {
         Arc::new(ParquetFormat::new().with_options(self.options(self.times.get())))
     }
 
     async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
         if self.is_encrypted() {
-            let stock = ParquetFormat::new()
+            let builtin = ParquetFormat::new()
                 .with_options(self.options(None))
                 .with_skip_metadata(true);
-            return stock
+            return builtin
                 .infer_schema(files.session, files.store, files.all)
                 .await;
         }
@@ -140,8 +146,8 @@ impl Reader for ParquetReader {
     async fn statistics(&self, files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {
         let file = &files.all[0];
         if self.is_encrypted() {
-            let stock = self.stock();
-            let all = stock
+            let builtin = self.builtin();
+            let all = builtin
                 .infer_stats(files.session, files.store, schema.clone(), file)
                 .await?;
             return Ok(FileMeta::new(
@@ -170,9 +176,9 @@ impl Reader for ParquetReader {
                 group[index].extensions.insert(Corrected);
             }
         }
-        let stock = ParquetFormat::new().with_options(self.options(times));
-        let stock = stock.create_physical_plan(files.session, config).await?;
-        let scan = stock.downcast_ref::<DataSourceExec>();
+        let builtin = ParquetFormat::new().with_options(self.options(times));
+        let builtin = builtin.create_physical_plan(files.session, config).await?;
+        let scan = builtin.downcast_ref::<DataSourceExec>();
         let scan = scan.and_then(|scan| scan.downcast_to_file_source::<ParquetSource>());
         let scan = scan.and_then(|(config, source)| {
             let readers =
@@ -185,7 +191,8 @@ impl Reader for ParquetReader {
     }
 }
 
-/// DataFusion takes sorted files to follow each other if their bounds do, and bounds leave out nulls.
+/// Drops an ordering whose keys may be null. DataFusion takes sorted files to follow each other if
+/// their bounds do, and bounds leave out nulls.
 fn drop_orders_that_nulls_break(config: &mut FileScanConfig) {
     let chains = config.file_groups.iter().filter(|group| group.len() > 1);
     let files = Vec::from_iter(chains.flat_map(|group| group.iter()));

@@ -68,7 +68,8 @@ fn key_of(
     })
 }
 
-/// The greatest of the comparisons of a row group's last value with the next one's first.
+/// Compares each row group's last value with the next one's first, and returns the greatest result.
+/// `Less` means that no two row groups overlap or touch.
 fn follow_each_other(
     footer: &ParquetMetaData,
     stored: &Schema,

@@ -16,9 +16,9 @@ use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
 pub const MICROSECONDS: &str = "us";
 
-/// The names of the columns that hold each thing.
+/// The names of the columns that need special handling.
 #[derive(Debug, Default)]
-pub struct Times {
+pub struct TimeColumns {
     /// A time before 1677 or after 2262.
     far: Vec<String>,
     nanoseconds: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Times {
     pub months: Vec<String>,
 }
 
-impl Times {
+impl TimeColumns {
     /// `footer` is the file's own.
     pub async fn of(
         store: &Arc<dyn ObjectStore>,

@@ -89,7 +89,8 @@ impl CsvReader {
         };
         let blocks = || blocks::of(files, file, self.options.compression.into());
 
-        // A block starts a row unless a value has a line break. The first such value is seen.
+        // Blocks are surveyed in parallel, which is right unless a value has a line break. The
+        // block that has the first such value does start at a row, so it reports the break.
         let of_block = survey.clone();
         let mut each = blocks::survey_each(files, blocks()?, move |number, block| {
             let mut survey = of_block(number == 0);
@@ -104,7 +105,8 @@ impl CsvReader {
                 None => return Ok((names, all)),
             }
         }
-        // In one piece, which also gives an error its true line.
+        // Survey the file again from its start on one thread, which also gives an error its true
+        // line.
         drop(each);
         let (mut whole, mut blocks) = (survey(true), blocks()?);
         while let Some(block) = blocks.try_next().await? {
@@ -116,16 +118,16 @@ impl CsvReader {
 
 #[async_trait]
 impl Reader for CsvReader {
-    fn stock(&self) -> Arc<dyn FileFormat> {
+    fn builtin(&self) -> Arc<dyn FileFormat> {
         Arc::new(CsvFormat::default().with_options(self.options()))
     }
 
     async fn schema(&self, files: Files<'_>) -> Result<SchemaRef> {
         // These ask for DataFusion's own guess.
         if self.options.schema_infer_max_rec.is_some() || self.options.null_regex.is_some() {
-            self.follow(files).await?;
+            self.learn_dialect(files).await?;
             return self
-                .stock()
+                .builtin()
                 .infer_schema(files.session, files.store, files.all)
                 .await;
         }
@@ -165,7 +167,7 @@ impl Reader for CsvReader {
         Ok(Arc::new(Schema::new(Vec::from_iter(fields))))
     }
 
-    async fn follow(&self, files: Files<'_>) -> Result<()> {
+    async fn learn_dialect(&self, files: Files<'_>) -> Result<()> {
         for file in files.all {
             if self.delimiter.get().is_none() {
                 (self.first_block(files, file).await).map_err(|error| in_file(file, error))?;
@@ -175,7 +177,7 @@ impl Reader for CsvReader {
     }
 
     async fn scan(&self, files: Files<'_>, config: FileScanConfig) -> Result<Plan> {
-        self.follow(files).await?;
+        self.learn_dialect(files).await?;
         let is_splittable = {
             let known = self.splittable.lock();
             let place = |file: &ObjectMeta| {
@@ -230,7 +232,8 @@ fn sniff(block: &[u8], options: &CsvOptions) -> u8 {
             options.delimiter
         }
         [only] => only,
-        // Where the comma is the decimal mark, every line can have as many. Then the names tell.
+        // Where the comma is the decimal mark, both split every line evenly. Then the header
+        // decides: a comma inside a name is followed by a space.
         [b',', b';'] if splits_evenly(&b',') && splits_evenly(&b';') => {
             let names = sample
                 .split(|&byte| byte == b'\n')

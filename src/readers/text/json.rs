@@ -29,7 +29,7 @@ impl JsonReader {
 
 #[async_trait]
 impl Reader for JsonReader {
-    fn stock(&self) -> Arc<dyn FileFormat> {
+    fn builtin(&self) -> Arc<dyn FileFormat> {
         let mut options = self.0.clone();
         options.schema_infer_max_rec.get_or_insert(usize::MAX);
         Arc::new(JsonFormat::default().with_options(options))
@@ -39,7 +39,7 @@ impl Reader for JsonReader {
         // The first asks for DataFusion's own guess, and one array of objects has no lines.
         if self.0.schema_infer_max_rec.is_some() || !self.0.newline_delimited {
             return self
-                .stock()
+                .builtin()
                 .infer_schema(files.session, files.store, files.all)
                 .await;
         }

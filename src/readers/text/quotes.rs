@@ -4,7 +4,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::config::CsvOptions;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     LineStart,
     ValueStart,
     Unquoted,
@@ -18,7 +18,7 @@ pub struct Quotes {
     delimiter: u8,
     has_one_column: bool,
     starts_file: bool,
-    place: Place,
+    position: Position,
     follows_blank_line: bool,
 }
 
@@ -31,14 +31,14 @@ impl Quotes {
             delimiter: options.delimiter,
             has_one_column: columns == 1,
             starts_file,
-            place: Place::LineStart,
+            position: Position::LineStart,
             follows_blank_line: false,
         })
     }
 
     /// Takes whole lines.
     pub fn check(&mut self, mut lines: &[u8]) -> Result<()> {
-        use Place::{AfterQuote, LineStart, Quoted, Unquoted, ValueStart};
+        use Position::{AfterQuote, LineStart, Quoted, Unquoted, ValueStart};
         if std::mem::take(&mut self.starts_file) {
             lines = lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines);
             lines = &lines[lines
@@ -50,7 +50,7 @@ impl Quotes {
             return Ok(());
         }
         for &byte in lines {
-            self.place = match self.place {
+            self.position = match self.position {
                 Quoted if byte == self.quote => AfterQuote,
                 Quoted => Quoted,
                 LineStart if byte == b'\r' => LineStart,

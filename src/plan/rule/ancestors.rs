@@ -14,21 +14,21 @@ use datafusion::physical_plan::union::InterleaveExec;
 
 use super::orderings::has_further_orders;
 use crate::plan::Plan;
-use crate::plan::job::{column_index, is_exchange};
+use crate::plan::rewrite::{column_index, is_exchange};
 
 #[derive(Clone, Default)]
-pub struct Above {
-    /// An ancestor relies on which partition a row is in. Nothing after this rule would repair it.
+pub struct Ancestors {
+    /// An ancestor relies on which partition a row is in. No later rule would add a repartition.
     pub needs_partitioning: bool,
     /// A LIMIT may stop reading before the end.
     pub stops_early: bool,
     /// A join that cannot spill may want memory while this node runs, and is not below it.
     pub is_beside_join: bool,
-    /// A filter drops every row in which the column is above the bound.
+    /// Pairs of a column and a bound, for filters such as `column <= 3`.
     pub upper_bounds: Vec<(usize, u64)>,
 }
 
-impl Above {
+impl Ancestors {
     /// What is above a child of `node`, given that `self` is above `node`.
     pub fn for_child(&self, node: &Plan, child: usize) -> Self {
         let needs_partitioning = match node

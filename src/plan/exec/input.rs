@@ -1,4 +1,4 @@
-//! Input partitions that can be read part of the way, put back and handed on.
+//! Input partitions whose first batches can be read, put back and read again.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -15,29 +15,29 @@ use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::plan::Plan;
 
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
 /// One input partition: the batches that were put back, then those not yet read.
-pub struct Feed {
+pub struct ReplayableInput {
     pub partition: usize,
     pub held: VecDeque<RecordBatch>,
     /// `None` once it has ended, which frees the operators below.
-    unread: Option<Batches>,
+    unread: Option<BatchStream>,
 }
 
-impl Feed {
+impl ReplayableInput {
     /// One for each partition, which is opened by the task that reads it.
-    pub fn all_of(input: &Plan, context: &Arc<TaskContext>) -> Vec<Self> {
-        let feed = |partition| {
-            let (input, context) = (input.clone(), context.clone());
-            Self::new(partition, async move { input.execute(partition, context) })
+    pub fn all_of(plan: &Plan, context: &Arc<TaskContext>) -> Vec<Self> {
+        let input = |partition| {
+            let (plan, context) = (plan.clone(), context.clone());
+            Self::new(partition, async move { plan.execute(partition, context) })
         };
-        (0..input.output_partitioning().partition_count())
-            .map(feed)
+        (0..plan.output_partitioning().partition_count())
+            .map(input)
             .collect()
     }
 
-    /// `opening` is first polled by the task that first reads the feed.
+    /// `opening` is first polled by the task that first reads this input.
     pub fn new(
         partition: usize,
         opening: impl Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
@@ -49,7 +49,7 @@ impl Feed {
         }
     }
 
-    /// The same feed, which ends in an error if `check` then gives one.
+    /// Runs `check` at the end of the input, and yields its error if it fails.
     pub fn ending_with(mut self, check: impl Future<Output = Result<()>> + Send + 'static) -> Self {
         let end = check
             .map_ok(|()| futures::stream::empty())
@@ -59,7 +59,7 @@ impl Feed {
     }
 }
 
-impl Stream for Feed {
+impl Stream for ReplayableInput {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Self::Item>> {
@@ -77,21 +77,23 @@ impl Stream for Feed {
     }
 }
 
-/// Runs `work` on a task for each feed, and collects the feeds again.
-///
+/// Runs `work` on a task for each input, and returns the inputs in the order of their partitions.
 /// The first error, or dropping the future, cancels the other tasks.
 ///
 /// Work that stops early must also stop while it waits for a batch. Below a repartition, that batch
 /// may never come once another partition is no longer read.
-pub async fn on_own_tasks<F>(feeds: Vec<Feed>, work: impl Fn(Feed) -> F) -> Result<Vec<Feed>>
+pub async fn on_own_tasks<F>(
+    inputs: Vec<ReplayableInput>,
+    work: impl Fn(ReplayableInput) -> F,
+) -> Result<Vec<ReplayableInput>>
 where
-    F: Future<Output = Result<Feed>> + Send + 'static,
+    F: Future<Output = Result<ReplayableInput>> + Send + 'static,
 {
-    let spawn = |feed| SpawnedTask::spawn(work(feed)).join_unwind();
-    let mut feeds: Vec<_> = FuturesUnordered::from_iter(feeds.into_iter().map(spawn))
+    let spawn = |input| SpawnedTask::spawn(work(input)).join_unwind();
+    let mut inputs: Vec<_> = FuturesUnordered::from_iter(inputs.into_iter().map(spawn))
         .map(|joined| joined.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?)
         .try_collect()
         .await?;
-    feeds.sort_by_key(|feed| feed.partition);
-    Ok(feeds)
+    inputs.sort_by_key(|input| input.partition);
+    Ok(inputs)
 }

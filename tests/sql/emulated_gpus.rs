@@ -1,4 +1,4 @@
-//! Cards that other programs share, several cards, and a system that pins little.
+//! GPUs that other programs share, several GPUs, and a system that pins little.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion_gpu_sort::device::Device;
 use crate::emulated::Emulator;
 use crate::harness::{SORT, Session, in_fresh_process, in_fresh_process_with, numbers};
 
-/// Opens the card, and then lets another program take all but `free` bytes.
+/// Opens the GPU, and then lets another program take all but `free` bytes.
 async fn crowd(free: u64) -> Emulator {
     Session::new().table(numbers(10)).on_gpu(SORT).await;
     let emulator = Emulator::load();
@@ -18,7 +18,7 @@ async fn crowd(free: u64) -> Emulator {
 }
 
 #[tokio::test]
-async fn runs_stay_as_large_as_a_shared_card_allows() {
+async fn runs_stay_as_large_as_a_shared_gpu_allows() {
     if in_fresh_process() {
         crowd(3 << 20).await;
         let answer = Session::new().table(numbers(200_000)).agree(SORT).await;
@@ -28,9 +28,9 @@ async fn runs_stay_as_large_as_a_shared_card_allows() {
 }
 
 #[tokio::test]
-async fn rows_keep_their_host_copy_if_the_card_has_no_room_to_sort_them() {
+async fn rows_keep_their_host_copy_if_the_gpu_has_no_room_to_sort_them() {
     if in_fresh_process() {
-        // The first two chunks fill the card almost to its last byte.
+        // The first two chunks fill the GPU almost to its last byte.
         crowd(4 << 20).await;
         let session = Session::starved(RuntimeEnvBuilder::new()).table(numbers(400_000));
         session.agree(SORT).await;
@@ -38,11 +38,11 @@ async fn rows_keep_their_host_copy_if_the_card_has_no_room_to_sort_them() {
 }
 
 #[tokio::test]
-async fn a_full_card_leaves_the_sort_to_datafusion() {
+async fn a_full_gpu_leaves_the_sort_to_datafusion() {
     if in_fresh_process() {
         let emulator = crowd(0).await;
-        let card = Device::open(&"hip:0".parse().unwrap()).unwrap();
-        card.release_cached_memory();
+        let gpu = Device::open(&"hip:0".parse().unwrap()).unwrap();
+        gpu.release_cached_memory();
         let session = Session::new().auto_from(1).table(numbers(8000));
         let answer = session.run(SORT).await;
         answer.assert_fell_back("out of device memory");
@@ -83,7 +83,7 @@ async fn a_fallback_gets_the_pool_that_stored_runs_held() {
 }
 
 #[tokio::test]
-async fn runs_spread_over_the_cards_and_leave_out_one_that_is_lost() {
+async fn runs_spread_over_the_gpus_and_leave_out_one_that_is_lost() {
     if in_fresh_process_with(&[("EMULATOR_DEVICES", "2")]) {
         let session = Session::new().small_device().table(numbers(12_000));
         session.agree(SORT).await;
@@ -98,27 +98,27 @@ async fn runs_spread_over_the_cards_and_leave_out_one_that_is_lost() {
 }
 
 #[tokio::test]
-async fn the_report_names_the_cards_that_sorted() {
+async fn the_report_names_the_gpus_that_sorted() {
     if in_fresh_process_with(&[("EMULATOR_DEVICES", "2")]) {
-        let cards = async |session: Session| {
+        let gpus = async |session: Session| {
             let answer = session.table(numbers(12_000)).on_gpu(SORT).await;
             Vec::from_iter(answer.report.devices)
         };
         // Whole sorts take turns.
-        let turns = [cards(Session::new()).await, cards(Session::new()).await];
+        let turns = [gpus(Session::new()).await, gpus(Session::new()).await];
         assert!(turns[0].len() == 1 && turns[0] != turns[1], "{turns:?}");
-        assert_eq!(cards(Session::new().small_device()).await.len(), 2);
+        assert_eq!(gpus(Session::new().small_device()).await.len(), 2);
     }
 }
 
 #[tokio::test]
-async fn runs_move_from_a_full_card_to_another() {
+async fn runs_move_from_a_full_gpu_to_another() {
     if in_fresh_process_with(&[("EMULATOR_DEVICES", "2"), ("EMULATOR_MEMORY", "8388608")]) {
         let session = Session::new().table(numbers(20_000));
         Session::new().table(numbers(10)).on_gpu(SORT).await;
         let first = Device::open(&"hip:0".parse().unwrap()).unwrap();
         let _all = first.stream().unwrap().zeroed::<u8>(8 << 20).unwrap();
-        // One of two sorts starts on the full card, and is split there.
+        // One of two sorts starts on the full GPU, and is split there.
         let answers = [session.agree(SORT).await, session.agree(SORT).await];
         let sorts = answers.map(|answer| answer.report.total("device_sorts"));
         assert!(sorts[0] + sorts[1] > 2, "{sorts:?}");
@@ -126,7 +126,7 @@ async fn runs_move_from_a_full_card_to_another() {
 }
 
 #[tokio::test]
-async fn auto_passes_over_cards_that_are_unknown_integrated_or_do_not_open() {
+async fn auto_passes_over_gpus_that_are_unknown_integrated_or_do_not_open() {
     if in_fresh_process_with(&[
         ("EMULATOR_DEVICES", "4"),
         ("EMULATOR_ARCH", "gfx950,gfx942:sramecc+:xnack-"),

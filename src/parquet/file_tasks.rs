@@ -7,17 +7,17 @@ use datafusion::common::runtime::JoinSet;
 use datafusion::object_store::path::Path;
 use tokio::sync::{Semaphore, watch};
 
-use super::budget::{Budget, Queue, Uploads};
+use super::budget::{Budget, Queue, UploadLimits};
 use super::destination::Destination;
 use super::file::{File, Written};
-use super::format::Format;
+use super::format::WriteFormat;
 use super::joined;
 use super::upload::Upload;
 
-pub struct Output {
+pub struct FileTasks {
     pub destination: Destination,
-    format: Arc<Format>,
-    uploads: Uploads,
+    format: Arc<WriteFormat>,
+    uploads: UploadLimits,
     footers: Queue,
     unfinished: Arc<Semaphore>,
     tasks: JoinSet<Result<Written>>,
@@ -25,8 +25,8 @@ pub struct Output {
     written: Written,
 }
 
-impl Output {
-    pub fn new(destination: Destination, format: Arc<Format>, budget: &Budget) -> Self {
+impl FileTasks {
+    pub fn new(destination: Destination, format: Arc<WriteFormat>, budget: &Budget) -> Self {
         Self {
             destination,
             format,
@@ -75,7 +75,7 @@ impl Output {
     }
 
     /// Publishes the files if `outcome` is a success, and otherwise leaves none.
-    pub async fn conclude(
+    pub async fn publish_or_discard(
         mut self,
         outcome: Result<()>,
         is_cancelled: impl Fn() -> bool + Send + 'static,

@@ -25,10 +25,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::sync::mpsc;
 
-use crate::parquet::budget::{Budget, Uploads};
+use crate::parquet::budget::{Budget, UploadLimits};
 use crate::parquet::destination::Destination;
 use crate::parquet::footer::holds_floats;
-use crate::parquet::format::{Format, stored_columns};
+use crate::parquet::format::{WriteFormat, stored_columns};
 use crate::parquet::partitions::Partitioner;
 use crate::parquet::upload::Upload;
 use crate::parquet::{joined, notes, stored};
@@ -58,9 +58,9 @@ pub async fn write_parquet(
     context: &Arc<TaskContext>,
 ) -> Result<u64> {
     let (mut config, mut options) = (config.clone(), options.clone());
-    // This encoder cannot keep their order.
+    // DataFusion's encoder cannot keep the order of categories.
     config.output_schema = notes::without_categories(&config.output_schema)?.into();
-    let format = Format::new(&config, &options, keys)?;
+    let format = WriteFormat::new(&config, &options, keys)?;
     let mut fields = config.output_schema.fields().to_vec();
     let plain = stored::without_views(&format.schema)?;
     for (&input, field) in format.columns.iter().zip(plain.fields()) {
@@ -71,7 +71,7 @@ pub async fn write_parquet(
         format.schema.metadata().clone(),
     ));
     config.output_schema = schema.clone();
-    // Nor can it leave out only those bounds that hide a NaN.
+    // It cannot drop just the bounds of chunks that have a NaN, so floats get no statistics.
     let leaves = stored::parquet_schema(&format.schema)?;
     for leaf in leaves.columns().iter().filter(|leaf| holds_floats(leaf)) {
         let column = options.column_specific_options.entry(leaf.path().string());
@@ -98,10 +98,10 @@ fn as_stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     )?)
 }
 
-/// Cuts `rows` into files, one after another in each directory, and has `sink` encode them.
+/// Splits `rows` into files, one after another in each directory, and has `sink` encode them.
 ///
-/// DataFusion's own cutting deals batches out to several files, gives a null the partition of some
-/// value, and completes its files after an error.
+/// DataFusion's own splitting is not used: it spreads batches over several files at once, puts a
+/// null in the partition of some value, and completes its files after an error.
 pub async fn write(
     config: &FileSinkConfig,
     sink: &dyn DataSink,
@@ -111,20 +111,20 @@ pub async fn write(
     let columns = stored_columns(config)?;
     let schema = Arc::new(config.output_schema().project(&columns)?);
     let budget = Budget::new(context, config);
-    let mut pieces = Partitioner::new(config)?.split_all(rows, &budget);
+    let mut split = Partitioner::new(config)?.split_all(rows, &budget);
     let mut destination = Destination::open(context, config)?;
     // An encryption factory files each key under the path that it is given.
     let parquet = sink.downcast_ref::<ParquetSink>();
     if parquet.is_some_and(|sink| sink.parquet_options().crypto.factory_id.is_some()) {
-        destination.forgo_staging();
+        destination.skip_staging();
     }
     let store = destination.store.clone();
 
     let (send_file, files) = mpsc::unbounded_channel();
-    // A file is complete once its sender drops, so they outlive a failure.
+    // A file is completed when its sender drops, so the senders must outlive a failure.
     let mut open = HashMap::new();
     let cut = async {
-        let (send_file, full) = (send_file, destination.rows_in_a_file);
+        let (send_file, full) = (send_file, destination.max_file_rows);
         let is_one_file = destination.is_one_file;
         let mut start = |directory: &Path| -> Result<_> {
             let (send, batches) = mpsc::channel(2);
@@ -133,7 +133,7 @@ pub async fn write(
                 .ok();
             Ok((send, 0))
         };
-        while let Some((directory, batch)) = pieces.try_next().await? {
+        while let Some((directory, batch)) = split.try_next().await? {
             if open.get(&directory).is_none_or(|&(_, rows)| rows >= full) {
                 open.insert(directory.clone(), start(&directory)?);
             }
@@ -174,7 +174,7 @@ async fn encode_arrow(
     mut files: DemuxedStreamReceiver,
     schema: &Schema,
     store: Arc<dyn ObjectStore>,
-    uploads: Uploads,
+    uploads: UploadLimits,
 ) -> Result<u64> {
     let options =
         IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;

@@ -1,4 +1,4 @@
-//! A run of DataFusion's own operators.
+//! The chain of DataFusion's operators that a `GpuSortExec` replaces.
 
 use datafusion::common::Result;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -14,21 +14,21 @@ use crate::plan::Plan;
 /// The size taken for a value where statistics give only a number of rows.
 const GUESSED_VALUE_BYTES: usize = 32;
 
-/// One or more operators with one child each, every one reading the one before it.
+/// One or more operators with one child each, from the bottom up.
 #[derive(Clone, Debug)]
-pub struct Stock(Vec<Plan>);
+pub struct ReplacedOperators(Vec<Plan>);
 
-impl Stock {
+impl ReplacedOperators {
     pub fn new(operator: &Plan) -> Self {
         Self(vec![operator.clone()])
     }
 
-    /// Adds the operator that reads the present top.
+    /// Extends the chain upward, over the parent of its top.
     pub fn push(&mut self, parent: &Plan) {
         self.0.push(parent.clone());
     }
 
-    /// Adds the present input, which must have one child.
+    /// Extends the chain downward, over its input. That must have one child.
     pub fn absorb_input(&mut self) {
         self.0.insert(0, self.input().clone());
     }
@@ -65,8 +65,8 @@ impl Stock {
         self.0.iter().any(is_exchange)
     }
 
-    /// How many sorts the GPU makes of them: one, or one for each partition.
-    pub fn sorts(&self) -> usize {
+    /// How many separate sorts the GPU does: one, or one for each partition.
+    pub fn sort_count(&self) -> usize {
         match self.mixes_partitions() {
             true => 1,
             false => self.input_partitions(),
@@ -111,7 +111,7 @@ impl Stock {
     }
 }
 
-/// Whether the operator makes its own partitions, whatever those of its input.
+/// Whether the operator repartitions, merges or coalesces its input.
 pub fn is_exchange(operator: &Plan) -> bool {
     operator.is::<RepartitionExec>()
         || operator.is::<SortPreservingMergeExec>()

@@ -1,7 +1,7 @@
-//! Work that DataFusion's operators and the engine can both do.
+//! Describes a chain of DataFusion's operators as one sort that the engine can do.
 
-mod layout;
-mod stock;
+mod engine_columns;
+mod replaced;
 
 use std::sync::Arc;
 
@@ -10,15 +10,15 @@ use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 
 use crate::engine::{SortKey, SortSpec, Window, WindowFunction};
 use crate::policy::CpuReason;
-pub use layout::{Layout, all_columns, column_index, select};
-pub use stock::{Stock, is_exchange};
+pub use engine_columns::{EngineColumns, all_columns, column_index, select};
+pub use replaced::{ReplacedOperators, is_exchange};
 
-/// What a run of operators computes, in terms of its input.
+/// The operators that one `GpuSortExec` replaces, and what they compute from their input.
 #[derive(Clone, Debug)]
-pub struct Job {
-    /// The operators. The engine's output stands in for that of the topmost.
-    pub stock: Stock,
-    pub kind: Kind,
+pub struct SortRewrite {
+    /// The engine's output stands in for that of the topmost.
+    pub replaced: ReplacedOperators,
+    pub kind: RewriteKind,
     pub ordering: LexOrdering,
     pub fetch: Option<usize>,
     /// The output columns, less those that `window` appends.
@@ -26,18 +26,18 @@ pub struct Job {
     /// The column of each `Shift` function is an index into `shifted`.
     pub window: Option<Window>,
     pub shifted: Vec<PhysicalExprRef>,
-    /// In place of the session's, for the engine's output.
+    /// Overrides the session's batch size for the engine's output.
     pub batch_size: Option<usize>,
     /// Another branch of the plan has a join that cannot spill.
     pub is_beside_join: bool,
 }
 
-/// The job of an operator, or the reason why the GPU has none for it.
-pub type Attempt = Result<Job, CpuReason>;
+/// The rewrite of an operator, or the reason why it has none.
+pub type Attempt = Result<SortRewrite, CpuReason>;
 
-/// How DataFusion's operators go about a job.
+/// What the replaced operators do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RewriteKind {
     Sort,
     /// They merge partitions that are each sorted.
     Merge,
@@ -45,12 +45,12 @@ pub enum Kind {
     FirstOfGroups,
 }
 
-impl Job {
-    /// A job that returns whole input rows in order.
-    pub fn new(stock: Stock, kind: Kind, ordering: LexOrdering) -> Self {
+impl SortRewrite {
+    /// A rewrite that returns whole input rows in order.
+    pub fn new(replaced: ReplacedOperators, kind: RewriteKind, ordering: LexOrdering) -> Self {
         Self {
-            outputs: all_columns(&stock.input().schema()),
-            stock,
+            outputs: all_columns(&replaced.input().schema()),
+            replaced,
             kind,
             ordering,
             fetch: None,
@@ -61,11 +61,11 @@ impl Job {
         }
     }
 
-    /// The same job under another limit, if each of its operators can take one.
+    /// The same rewrite with another limit, if each of its operators can take one.
     pub fn with_fetch(&self, fetch: Option<usize>) -> Option<Self> {
-        let stock = self.stock.with_fetch(fetch)?;
+        let replaced = self.replaced.with_fetch(fetch)?;
         self.window.is_none().then(|| Self {
-            stock,
+            replaced,
             fetch,
             ..self.clone()
         })
@@ -79,12 +79,13 @@ impl Job {
         }
     }
 
-    /// The job in the engine's terms. Fails if the GPU cannot take it.
-    pub fn for_engine(&self) -> Result<(Arc<Layout>, SortSpec)> {
+    /// The columns and the sort to give the engine. Fails if the GPU cannot do it.
+    pub fn for_engine(&self) -> Result<(Arc<EngineColumns>, SortSpec)> {
         let keys = self.ordering.iter().map(|key| key.expr.clone());
         let others: Vec<_> = keys.chain(self.shifted.iter().cloned()).collect();
-        let (input, output) = (self.stock.input().schema(), self.stock.top().schema());
-        let (layout, positions) = Layout::new(input, &output, &self.outputs, &others)?;
+        let (input, output) = (self.replaced.input().schema(), self.replaced.top().schema());
+        let (engine_columns, positions) =
+            EngineColumns::new(input, &output, &self.outputs, &others)?;
         let (key_positions, shifted_positions) = positions.split_at(self.ordering.len());
 
         let keys = self.ordering.iter().zip(key_positions);
@@ -92,7 +93,7 @@ impl Job {
             column,
             options: key.options,
         });
-        let mut spec = SortSpec::new(layout.schema().clone(), keys.collect());
+        let mut spec = SortSpec::new(engine_columns.schema().clone(), keys.collect());
         spec.output_columns = self.outputs.len();
         spec.limit = self.fetch;
         spec.window = self.window.clone();
@@ -102,11 +103,11 @@ impl Job {
             }
         }
         spec.check()?;
-        // A later DataFusion may give an operator a column that we know nothing of.
+        // A later version of DataFusion may add an output column to one of these operators.
         let ours = spec.output_schema();
         if ours.fields() != output.fields() {
             return internal_err!("the GPU would give the columns {ours}, not {output}");
         }
-        Ok((Arc::new(layout), spec))
+        Ok((Arc::new(engine_columns), spec))
     }
 }

@@ -12,11 +12,11 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::DiskManager;
 use datafusion::execution::spill_file::SpillFile;
 
-use super::budget::Place;
+use super::budget::Permit;
 use crate::columns::unshared;
 
 #[derive(Default)]
-pub struct Rows {
+pub struct RowGroupBuffer {
     pub count: usize,
     /// For each column, spilled or not.
     pub column_bytes: Vec<usize>,
@@ -24,7 +24,7 @@ pub struct Rows {
     spills: Vec<Spill>,
     /// The later rows, with the memory that they hold.
     pub batches: Vec<RecordBatch>,
-    pub places: Vec<Place>,
+    pub permits: Vec<Permit>,
     pub bytes_in_memory: usize,
 }
 
@@ -34,7 +34,7 @@ struct Spill {
     columns: Vec<Range<u64>>,
 }
 
-impl Rows {
+impl RowGroupBuffer {
     pub fn push(&mut self, batch: RecordBatch, column_bytes: &[usize]) {
         self.column_bytes.resize(column_bytes.len(), 0);
         for (total, bytes) in self.column_bytes.iter_mut().zip(column_bytes) {
@@ -70,14 +70,14 @@ impl Rows {
         }
         writer.finish()?;
         self.spills.push(Spill { file, columns });
-        (self.batches, self.places, self.bytes_in_memory) = (vec![], vec![], 0);
+        (self.batches, self.permits, self.bytes_in_memory) = (vec![], vec![], 0);
         Ok(())
     }
 
-    pub fn column(&self, column: usize) -> Column {
+    pub fn column(&self, column: usize) -> BufferedColumn {
         let spilled = |spill: &Spill| (spill.file.clone(), spill.columns[column].clone());
         let batches = self.batches.iter();
-        Column {
+        BufferedColumn {
             spilled: self.spills.iter().map(spilled).collect(),
             in_memory: batches.map(|batch| batch.column(column).clone()).collect(),
             rows: self.count,
@@ -86,15 +86,15 @@ impl Rows {
     }
 }
 
-/// One column of [`Rows`].
-pub struct Column {
+/// One column of [`RowGroupBuffer`].
+pub struct BufferedColumn {
     spilled: Vec<(Arc<dyn SpillFile>, Range<u64>)>,
     in_memory: Vec<ArrayRef>,
     pub rows: usize,
     pub bytes: usize,
 }
 
-impl Column {
+impl BufferedColumn {
     /// It blocks.
     pub fn into_arrays(self) -> Result<Vec<ArrayRef>> {
         let mut arrays = vec![];

@@ -14,7 +14,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 /// For `SELECT id FROM t ORDER BY length(body)`, the input is `[id, body]` and the engine gets
 /// `[id, length(body)]`.
 #[derive(Debug)]
-pub struct Layout {
+pub struct EngineColumns {
     input: SchemaRef,
     columns: Vec<PhysicalExprRef>,
     /// Where each input column is among `columns`. `None` if any is left out.
@@ -22,9 +22,9 @@ pub struct Layout {
     schema: SchemaRef,
 }
 
-impl Layout {
-    /// Lays out `outputs` under the leading fields of `output`, then those of `others` that are
-    /// not among them. Also returns the position of each of `others`.
+impl EngineColumns {
+    /// The columns are `outputs`, under the leading fields of `output`, then those of `others` that
+    /// are not among them. Also returns the position of each of `others`.
     pub fn new(
         input: SchemaRef,
         output: &Schema,
@@ -50,13 +50,13 @@ impl Layout {
                     .position(|column| column_index(column) == Some(index))
             })
             .collect();
-        let layout = Self {
+        let engine_columns = Self {
             input,
             columns,
             input_positions,
             schema: Arc::new(Schema::new_with_metadata(fields, output.metadata().clone())),
         };
-        Ok((layout, positions))
+        Ok((engine_columns, positions))
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -77,11 +77,11 @@ impl Layout {
     }
 
     /// The inverse of [`Self::for_engine`].
-    pub fn restore(&self, laid_out: &RecordBatch) -> Result<RecordBatch> {
+    pub fn restore(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let Some(positions) = &self.input_positions else {
             return internal_err!("the engine was not given every input column");
         };
-        select(laid_out, positions.iter().copied(), &self.input)
+        select(rows, positions.iter().copied(), &self.input)
     }
 }
 

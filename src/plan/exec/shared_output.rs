@@ -8,30 +8,30 @@ use futures::StreamExt;
 use futures::stream::{self, Fuse};
 use parking_lot::Mutex;
 
-use super::feed::Batches;
+use super::input::BatchStream;
 
 /// A stream of batches, for any number of readers.
 ///
 /// Whichever reader polls gets the next batch. So each sees its batches in order, and one that is
 /// slow or has stopped holds up no other.
 #[derive(Clone)]
-pub struct Dealer {
-    batches: Arc<Mutex<Fuse<Batches>>>,
-    waiting: Arc<Waiting>,
+pub struct SharedOutput {
+    batches: Arc<Mutex<Fuse<BatchStream>>>,
+    wakers: Arc<Wakers>,
 }
 
-impl Dealer {
-    pub fn new(batches: Batches) -> Self {
+impl SharedOutput {
+    pub fn new(batches: BatchStream) -> Self {
         Self {
             batches: Arc::new(Mutex::new(batches.fuse())),
-            waiting: Arc::default(),
+            wakers: Arc::default(),
         }
     }
 
-    pub fn hand(self, partition: usize) -> Batches {
-        let everyone = Waker::from(self.waiting.clone());
+    pub fn stream_for(self, partition: usize) -> BatchStream {
+        let everyone = Waker::from(self.wakers.clone());
         stream::poll_fn(move |cx| {
-            self.waiting.0.lock().insert(partition, cx.waker().clone());
+            self.wakers.0.lock().insert(partition, cx.waker().clone());
             let mut batches = self.batches.lock();
             batches.poll_next_unpin(&mut Context::from_waker(&everyone))
         })
@@ -41,11 +41,11 @@ impl Dealer {
 
 /// Wakes every reader, since the one that polled last may never poll again.
 #[derive(Default)]
-struct Waiting(Mutex<HashMap<usize, Waker>>);
+struct Wakers(Mutex<HashMap<usize, Waker>>);
 
-impl Wake for Waiting {
+impl Wake for Wakers {
     fn wake(self: Arc<Self>) {
-        let waiting = std::mem::take(&mut *self.0.lock());
-        waiting.into_values().for_each(Waker::wake);
+        let wakers = std::mem::take(&mut *self.0.lock());
+        wakers.into_values().for_each(Waker::wake);
     }
 }

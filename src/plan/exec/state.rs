@@ -8,25 +8,25 @@ use super::memory::Reservations;
 use super::metrics::Metrics;
 use crate::engine::SortSpec;
 use crate::plan::GpuSortOptions;
-use crate::plan::job::{Job, Layout};
+use crate::plan::rewrite::{EngineColumns, SortRewrite};
 
 #[derive(Debug)]
-pub struct Task {
-    pub job: Job,
-    pub layout: Arc<Layout>,
+pub struct OperatorState {
+    pub rewrite: SortRewrite,
+    pub engine_columns: Arc<EngineColumns>,
     pub spec: SortSpec,
     pub options: GpuSortOptions,
     pub metrics: Metrics,
     pub reservations: Reservations,
 }
 
-impl Task {
+impl OperatorState {
     /// Fails if the engine cannot do the work.
-    pub fn try_new(job: Job, options: GpuSortOptions) -> Result<Self> {
-        let (layout, spec) = job.for_engine()?;
+    pub fn try_new(rewrite: SortRewrite, options: GpuSortOptions) -> Result<Self> {
+        let (engine_columns, spec) = rewrite.for_engine()?;
         Ok(Self {
-            job,
-            layout,
+            rewrite,
+            engine_columns,
             spec,
             options,
             metrics: Metrics::new(),

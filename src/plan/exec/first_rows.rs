@@ -1,4 +1,4 @@
-//! Holds the first rows until it is clear whether the GPU or the CPU sorts them faster.
+//! Buffers the first rows until it is clear whether the GPU or the CPU sorts them faster.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,19 +8,19 @@ use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::SetOnce;
 
-use super::feed::{Feed, on_own_tasks};
-use super::memory::Shares;
+use super::input::{ReplayableInput, on_own_tasks};
+use super::memory::SortReservation;
 use crate::device::DeviceSelector;
 use crate::engine::used_bytes;
 use crate::policy::{Placement, Progress, Thresholds, place};
 
-/// Reads from every feed until the placement is decided, and puts back all that it read.
+/// Reads from every input until the placement is decided, and puts back all that it read.
 pub async fn place_by_first_rows(
-    feeds: Vec<Feed>,
+    inputs: Vec<ReplayableInput>,
     thresholds: Thresholds,
     device: DeviceSelector,
-    reservation: Arc<Shares>,
-) -> Result<(Vec<Feed>, Placement)> {
+    reservation: Arc<SortReservation>,
+) -> Result<(Vec<ReplayableInput>, Placement)> {
     let first_rows = Arc::new(FirstRows {
         thresholds,
         device,
@@ -28,26 +28,29 @@ pub async fn place_by_first_rows(
         count: AtomicUsize::new(0),
         decided: SetOnce::new(),
     });
-    let feeds = on_own_tasks(feeds, |feed| first_rows.clone().read(feed)).await?;
+    let inputs = on_own_tasks(inputs, |input| first_rows.clone().read(input)).await?;
     let decided = first_rows.decided.get().cloned();
     let placement = decided.or_else(|| first_rows.add(0, Progress::Ended));
-    Ok((feeds, placement.expect("an input that has ended is placed")))
+    Ok((
+        inputs,
+        placement.expect("an input that has ended is placed"),
+    ))
 }
 
 struct FirstRows {
     thresholds: Thresholds,
     device: DeviceSelector,
-    /// Freed with the decision, since whatever sorts the batches reserves them again.
-    reservation: Arc<Shares>,
+    /// Freed once the placement is decided, since whatever sorts the batches reserves them again.
+    reservation: Arc<SortReservation>,
     count: AtomicUsize,
     decided: SetOnce<Placement>,
 }
 
 impl FirstRows {
-    async fn read(self: Arc<Self>, mut feed: Feed) -> Result<Feed> {
+    async fn read(self: Arc<Self>, mut input: ReplayableInput) -> Result<ReplayableInput> {
         let mut held = vec![];
         {
-            let mut batches = pin!(feed.by_ref().take_until(self.decided.wait()));
+            let mut batches = pin!(input.by_ref().take_until(self.decided.wait()));
             while let Some(batch) = batches.try_next().await? {
                 let progress = match self.reservation.try_grow(used_bytes(&batch)) {
                     true => Progress::MoreMayCome,
@@ -60,8 +63,8 @@ impl FirstRows {
                 held.push(batch);
             }
         }
-        feed.held.extend(held);
-        Ok(feed)
+        input.held.extend(held);
+        Ok(input)
     }
 
     fn add(&self, rows: usize, progress: Progress) -> Option<Placement> {
