@@ -105,6 +105,13 @@ async fn merges() {
 }
 
 #[tokio::test]
+async fn a_merge_that_keeps_the_order_of_a_window() {
+    let sql = "SELECT *, sum(k) OVER (PARTITION BY g ORDER BY k) FROM t ORDER BY g";
+    let plan = required(sql).await;
+    assert!(plan.contains("this merge keeps more orders"), "{plan}");
+}
+
+#[tokio::test]
 async fn merge_join() {
     let session = session().set("datafusion.optimizer.prefer_hash_join", false);
     assert_snapshot!(outline(session, "SELECT a.id FROM t a JOIN t b ON a.k = b.g").await, @"
