@@ -13,6 +13,7 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "arrow/bitmap.h",
     "arrow/fields.h",
     "arrow/gather.h",
+    "arrow/items.h",
     "arrow/marks.h",
     "arrow/order.h",
     "arrow/row_comparator.h",

@@ -3,7 +3,6 @@
 //! `GpuSortExt::with_gpu_sort` adds them to a DataFusion session. Without the `datafusion` feature,
 //! [`engine`] sorts Arrow batches, and [`primitives`] sorts the buffers of a [`device`].
 
-#[cfg(feature = "datafusion")]
 mod columns;
 #[cfg(test)]
 mod compile_checks;

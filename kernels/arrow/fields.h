@@ -24,6 +24,7 @@ DEVICE u64 reverse_bytes(u64 word) {
 // How many leading bytes two texts share, given that they share the first `known`.
 DEVICE u32 shared_prefix(Text a, Text b, u32 known) {
     u32 shorter = a.length < b.length ? a.length : b.length;
+    if (a.bytes == b.bytes) return shorter;
     for (u64 offset = known; offset < shorter; offset += 8) {
         u64 difference = a.eight_bytes(u32(offset)) ^ b.eight_bytes(u32(offset));
         if (difference == 0) continue;

@@ -76,7 +76,7 @@ KERNEL(BLOCK) mark_heads(const void* words, u32 word_bytes, u64 rows, LaneMask* 
     if (lane_id() == 0) heads[position / WAVE] |= found;
 }
 
-// Marks where each run of two or more tied rows begins and ends.
+// Marks where each group of two or more tied rows begins and ends.
 KERNEL(BLOCK) mark_ties(const u32* heads, u64 words, u32* begins, u32* ends) {
     u64 word = thread_index();
     if (word >= words) return;

@@ -7,14 +7,17 @@ constexpr u32 BLOCK = 256;
 
 DEVICE u64 thread_index() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }
 
-// One column of one chunk.
+// One array of one chunk. A nested column has one for each array in its tree.
 struct Part {
     const u8* values;
-    const u32* offsets;  // null unless the values vary in length
+    const u32* offsets;  // into the values, or into a list's items; null if those have a fixed length
     const u8* validity;  // null if every row is valid
     const u32* codes;    // each row's value, where rows share values; otherwise null
-    i64 base;            // each value is this plus an unsigned number of `narrow_width` bytes,
-    u64 narrow_width;    // unless that is 0
+    const u8* views;     // Arrow's views of the values, if their text stays on the host; otherwise null
+    // If `narrow_width` is not 0, each value is this plus an unsigned number of that many bytes.
+    // With `views`, it is added to their buffer numbers. For a list with no offsets, it is the length.
+    i64 base;
+    u64 narrow_width;
 };
 
 struct Table {
@@ -70,6 +73,7 @@ struct Text {
 struct Cell {
     const u8* values;
     const u32* offsets;
+    const u8* views;
     i64 base;
     u32 narrow_width;
     u32 index;
@@ -86,9 +90,15 @@ struct Cell {
     }
 };
 
+DEVICE const Part& part_of(const Table& table, u32 column, u32 chunk) {
+    return table.parts[u64(column) * table.chunks + chunk];
+}
+
+DEVICE u32 first_item(const Part& list, u32 row) { return list.offsets ? list.offsets[row] : row * u32(list.base); }
+
 DEVICE Cell cell_at(const Table& table, u32 column, Place place) {
-    const Part& part = table.parts[u64(column) * table.chunks + place.chunk];
+    const Part& part = part_of(table, column, place.chunk);
     bool valid = !part.validity || bit_at(part.validity, place.row);
     u32 index = part.codes ? part.codes[place.row] : place.row;
-    return {part.values, part.offsets, part.base, u32(part.narrow_width), index, valid};
+    return {part.values, part.offsets, part.views, part.base, u32(part.narrow_width), index, valid};
 }

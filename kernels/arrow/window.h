@@ -27,9 +27,9 @@ mark_groups(RowOrder keys, u32 partition_fields, const u32* order, u64 rows, u32
     store_bit(peers, position, is_first || field < keys.field_count);
 }
 
-KERNEL(BLOCK) mark_kept(Groups groups, Ranking ranking, u64 most, u64 rows, u32* kept) {
+KERNEL(BLOCK) mark_kept(Groups groups, Ranking ranking, u64 max_rank, u64 rows, u32* kept) {
     u64 position = thread_index();
-    store_bit(kept, position, position < rows && groups.rank(ranking, u32(position)) <= most);
+    store_bit(kept, position, position < rows && groups.rank(ranking, u32(position)) <= max_rank);
 }
 
 // Here and below, `kept` lists the positions that come out, or is null if all do.

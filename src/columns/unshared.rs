@@ -3,7 +3,8 @@
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::error::ArrowError;
 
-use crate::engine::{array_bytes, gather};
+use super::host::gather;
+use super::size::array_bytes;
 
 /// `slice`, with a copy of each column that uses less than half of its buffers.
 ///
@@ -19,7 +20,7 @@ pub fn unshared(slice: &RecordBatch) -> Result<RecordBatch, ArrowError> {
 }
 
 /// One column of [`unshared`], for a slice that has rows.
-pub fn unshared_column(slice: &RecordBatch, column: usize) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn unshared_column(slice: &RecordBatch, column: usize) -> Result<ArrayRef, ArrowError> {
     let values = slice.column(column);
     match values.get_buffer_memory_size() > 2 * array_bytes(values) {
         true => gather(

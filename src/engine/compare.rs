@@ -8,18 +8,19 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 
-use super::SortKey;
+use super::spec::SortKey;
 use crate::Result;
-use crate::keys::{FloatOrder, Storage};
+use crate::columns::Storage;
+use crate::keys::FloatOrder;
 
 /// One row that others are compared with.
 #[derive(Clone)]
-pub(super) struct Bound {
+pub(super) struct BoundaryRow {
     row: RecordBatch,
     floats: FloatOrder,
 }
 
-impl Bound {
+impl BoundaryRow {
     pub fn last_of(batch: &RecordBatch, floats: FloatOrder) -> Self {
         let row = batch.slice(batch.num_rows() - 1, 1);
         Self { row, floats }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
-use parking_lot::Mutex;
 
-use super::used_bytes;
+/// Batches from the engine.
+pub(super) type BatchStream = BoxStream<'static, crate::Result<RecordBatch>>;
 
 /// The result of a call to a [`Host`]. Its error comes back as [`Error::Spill`](crate::Error::Spill).
 pub type HostResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -66,90 +66,5 @@ impl Host for UnlimitedHost {
 
     fn create_spill(&self, _schema: &SchemaRef) -> HostResult<Box<dyn SpillWriter>> {
         Err("this host has no disk".into())
-    }
-}
-
-/// Bytes of a host's budget, until this drops.
-pub(super) struct Reservation {
-    host: Arc<dyn Host>,
-    bytes: usize,
-}
-
-impl Reservation {
-    pub fn try_new(host: &Arc<dyn Host>, bytes: usize) -> Option<Self> {
-        host.try_grow(bytes).then(|| Self {
-            host: Arc::clone(host),
-            bytes,
-        })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.host.shrink(self.bytes);
-    }
-}
-
-/// The rows of a run that a job has taken, for the CPU if that job fails. `None` if some of them
-/// are only on the device, or if the host needed their memory.
-pub(super) type Backup = Mutex<Option<Vec<Arc<HostRows>>>>;
-
-/// Consecutive batches in host memory.
-#[derive(Clone)]
-pub(super) struct HostRows {
-    pub batches: Vec<RecordBatch>,
-    pub bytes: usize,
-    /// Empty for the bounded amount that a sort holds on its way to the device or the disk.
-    pub reservations: Vec<Arc<Reservation>>,
-}
-
-impl HostRows {
-    pub fn unreserved(batches: Vec<RecordBatch>, bytes: usize) -> Self {
-        Self {
-            batches,
-            bytes,
-            reservations: Vec::new(),
-        }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.batches.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    /// The earlier and the later half of the rows, or just the one row.
-    pub fn halves(&self) -> impl Iterator<Item = Self> + use<> {
-        let (mut earlier, mut later) = (Vec::new(), Vec::new());
-        let mut wanted = self.rows() / 2;
-        for batch in &self.batches {
-            let (rows, cut) = (batch.num_rows(), wanted.min(batch.num_rows()));
-            earlier.extend((cut > 0).then(|| batch.slice(0, cut)));
-            later.extend((cut < rows).then(|| batch.slice(cut, rows - cut)));
-            wanted -= cut;
-        }
-        let halves = [earlier, later].map(|batches| Self {
-            bytes: batches.iter().map(used_bytes).sum(),
-            batches,
-            reservations: self.reservations.clone(),
-        });
-        halves.into_iter().filter(|half| !half.batches.is_empty())
-    }
-
-    /// Joins neighbours into chunks of up to `most_bytes`.
-    pub fn group(pieces: impl IntoIterator<Item = Self>, most_bytes: usize) -> Vec<Self> {
-        let mut chunks = Vec::<Self>::new();
-        for piece in pieces {
-            match chunks
-                .last_mut()
-                .filter(|chunk| chunk.bytes + piece.bytes <= most_bytes)
-            {
-                Some(chunk) => {
-                    chunk.bytes += piece.bytes;
-                    chunk.batches.extend(piece.batches);
-                    chunk.reservations.extend(piece.reservations);
-                }
-                None => chunks.push(piece),
-            }
-        }
-        chunks
     }
 }

@@ -25,6 +25,9 @@ pub struct MetricsSnapshot {
     pub download_bytes: usize,
     /// The most device memory held at one time.
     pub peak_device_bytes: usize,
+    /// The most that one sort on the device took from the budget. If there was only one, it is a
+    /// bound on `peak_device_bytes`.
+    pub estimated_device_bytes: usize,
     /// How many times rows were sorted on the device: once, unless there were runs to merge.
     pub device_sorts: usize,
     /// From a run's first row until all are on the device. It includes waiting for the input.
@@ -52,7 +55,7 @@ impl SortMetrics {
         }
     }
 
-    /// The cards that have sorted rows, or the one that was chosen for an empty input.
+    /// The GPUs that have sorted rows, or the one that was chosen for an empty input.
     pub fn devices(&self) -> Vec<Device> {
         self.devices.lock().clone()
     }
@@ -62,6 +65,21 @@ impl SortMetrics {
         if !devices.contains(&device) {
             devices.push(device);
         }
+    }
+
+    pub(super) fn note_estimate(&self, bytes: usize) {
+        self.update(|totals| {
+            totals.estimated_device_bytes = totals.estimated_device_bytes.max(bytes)
+        });
+    }
+
+    pub(super) fn note_sort(&self, device: Device, upload_time: Duration, sort_time: Duration) {
+        self.note_device(device);
+        self.update(|totals| {
+            totals.device_sorts += 1;
+            totals.upload_time += upload_time;
+            totals.sort_time += sort_time;
+        });
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut MetricsSnapshot)) {

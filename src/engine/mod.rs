@@ -1,5 +1,8 @@
 //! Arrow batches in, sorted batches out. It needs no particular runtime and never blocks the caller.
 //!
+//! `sort` in `pipeline.rs` is the sort of the rows that fit the device. `runs/` feeds it, and merges
+//! its results when there are more.
+//!
 //! ```no_run
 //! # use std::sync::Arc;
 //! # use arrow::array::RecordBatch;
@@ -18,44 +21,36 @@
 //! # Ok(()) }
 //! ```
 
-mod categories;
 mod compare;
 mod context;
-mod directory;
 mod download;
+mod estimate;
 mod gpu;
 mod host;
-mod input;
-mod launch;
+mod host_memory;
+mod host_rows;
 mod layout;
+mod limit;
 mod metrics;
-mod narrow;
 mod order;
+mod pending;
+mod pipeline;
 mod runs;
-mod size;
+mod sizes;
 mod sorter;
 mod spec;
-mod split;
 mod upload;
+mod window;
 
-#[cfg(feature = "parquet")]
-pub(crate) use categories::merge_in_order;
-#[cfg(feature = "datafusion")]
-pub(crate) use categories::{Categories, share_dictionaries};
-#[cfg(feature = "datafusion")]
-pub(crate) use download::{HostTable, gather};
 pub use gpu::{Gpu, GpuState};
 pub use host::{Host, HostResult, SpillFile, SpillWriter, UnlimitedHost};
-pub use input::SortInput;
-#[cfg(test)]
-pub(crate) use launch::variants;
 pub use metrics::{MetricsSnapshot, SortMetrics};
-pub use size::used_bytes;
-#[cfg(feature = "datafusion")]
-pub(crate) use size::{array_bytes, copied_text_bytes};
-pub use sorter::{SortedStream, Sorter};
+pub use sorter::{SortInput, SortedStream, Sorter};
 pub use spec::{Ranking, SortKey, SortSpec, Window, WindowFunction};
-#[cfg(feature = "datafusion")]
-pub(crate) use split::slices;
 
-type BatchStream = futures::stream::BoxStream<'static, crate::Result<arrow::array::RecordBatch>>;
+pub use crate::columns::used_bytes;
+
+#[cfg(test)]
+pub(crate) fn variants(target: &crate::device::Target) -> Vec<crate::device::Program> {
+    [&gpu::programs()[..], &[order::comparator_program(target)]].concat()
+}

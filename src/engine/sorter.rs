@@ -9,15 +9,20 @@ use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use parking_lot::{Mutex, RwLock};
 
-use super::compare::Bound;
+use super::compare::BoundaryRow;
 use super::context::SortContext;
-use super::download::Shape;
-use super::gpu::yield_now;
-use super::input::Pending;
-use super::runs::{Position, RunSet, Sizes, Sorted};
-use super::{BatchStream, Gpu, Host, SortInput, SortMetrics, SortSpec};
-use crate::Result;
+use super::gpu::{Gpu, yield_now};
+use super::host::{BatchStream, Host};
+use super::limit::prune;
+use super::metrics::SortMetrics;
+use super::pending::Pending;
+use super::pipeline::Columns;
+use super::runs::{RunSet, Sorted};
+use super::sizes::StepSizes;
+use super::spec::SortSpec;
+use super::upload::InputIndex;
 use crate::keys::FloatOrder;
+use crate::{Error, Result};
 
 /// A sort on the GPU. Clones are the same sort. Dropping them all, and the output, cancels it.
 #[derive(Clone)]
@@ -28,7 +33,7 @@ struct Shared {
     runs: futures::lock::Mutex<RunSet>,
     pending: Mutex<Vec<Arc<Mutex<Pending>>>>,
     // What inputs read for every batch, kept outside the lock on the runs.
-    threshold: RwLock<Option<Bound>>,
+    threshold: RwLock<Option<BoundaryRow>>,
     capacity: AtomicUsize,
     is_finished: AtomicBool,
 }
@@ -64,14 +69,14 @@ impl Sorter {
         let pending = Arc::clone(inputs.push_mut(Arc::default()));
         SortInput {
             sorter: self.clone(),
-            position: inputs.len(),
+            index: inputs.len(),
             pending,
         }
     }
 
     /// Moves the rows that it holds to the device or the disk, as if the host had refused memory.
     pub async fn release_host_memory(&self) -> Result<()> {
-        self.context().note_shortage();
+        self.context().memory.note_shortage();
         self.0.runs.lock().await.release_host_memory().await
     }
 
@@ -80,13 +85,17 @@ impl Sorter {
     pub async fn finish(&self) -> Result<SortedStream> {
         self.0.is_finished.store(true, Relaxed);
         let inputs = self.0.pending.lock().clone();
-        for (pending, position) in inputs.iter().zip(1..) {
-            self.submit_down_to(0, position, pending).await?;
+        for (pending, index) in inputs.iter().zip(1..) {
+            self.submit_down_to(0, index, pending).await?;
+            *pending.lock() = Pending::default();
         }
         let mut runs = self.0.runs.lock().await;
-        let Sorted { mut batches, shape } = runs.finish().await?;
+        let Sorted {
+            mut batches,
+            columns,
+        } = runs.finish().await?;
         let first = batches.try_next().await?;
-        let is_windowed = shape == Shape::Final;
+        let is_windowed = columns == Columns::Output;
         // The stream ends only after this, so that a sort that is read to its end holds nothing.
         let cleared = stream::once(runs.clear()).try_filter_map(|()| future::ok(None));
 
@@ -114,12 +123,8 @@ impl Sorter {
         let inputs = std::mem::take(&mut *self.0.pending.lock());
         let pending = inputs
             .into_iter()
-            .flat_map(|pending| std::mem::take(&mut *pending.lock()).slices);
-        Some(
-            taken
-                .chain(stream::iter(pending).map(|(batch, _)| Ok(batch)))
-                .boxed(),
-        )
+            .flat_map(|pending| std::mem::take(&mut *pending.lock()).into_batches());
+        Some(taken.chain(stream::iter(pending).map(Ok)).boxed())
     }
 
     /// The sort's running totals.
@@ -127,59 +132,88 @@ impl Sorter {
         Arc::clone(&self.context().metrics)
     }
 
-    pub(super) fn context(&self) -> &Arc<SortContext> {
+    fn context(&self) -> &Arc<SortContext> {
         &self.0.context
     }
 
-    pub(super) fn threshold(&self) -> Option<Bound> {
-        self.0.threshold.read().clone()
-    }
-
-    pub(super) fn sizes(&self) -> Sizes {
-        Sizes {
+    fn sizes(&self) -> StepSizes {
+        StepSizes {
             capacity: self.0.capacity.load(Relaxed),
         }
     }
 
-    pub(super) fn is_finished(&self) -> bool {
-        self.0.is_finished.load(Relaxed)
-    }
-
     /// Moves chunks from `pending` into the runs while it has more than `bytes`.
-    pub(super) async fn submit_down_to(
+    async fn submit_down_to(
         &self,
         bytes: usize,
-        position: Position,
+        index: InputIndex,
         pending: &Mutex<Pending>,
     ) -> Result<()> {
-        while pending.lock().bytes > bytes {
-            self.submit(position, pending).await?;
+        while pending.lock().bytes() > bytes {
+            self.submit(index, pending).await?;
             // Tokio runs the input that was waiting for the runs on this thread, and only once we yield.
             yield_now().await;
         }
         Ok(())
     }
 
-    async fn submit(&self, position: Position, pending: &Mutex<Pending>) -> Result<()> {
+    async fn submit(&self, index: InputIndex, pending: &Mutex<Pending>) -> Result<()> {
         let mut runs = self.0.runs.lock().await;
-        let (slices, rows, bytes) = pending.lock().next_chunk(self.sizes());
-        if slices == 0 {
+        let Some(chunk) = pending.lock().next_chunk(self.sizes()) else {
             // `finish` took them while this input waited for the runs.
             return Ok(());
-        }
-        runs.make_room(rows, bytes).await?;
-        let mut pending = pending.lock();
-        pending.bytes -= bytes;
-        let batches = pending
-            .slices
-            .drain(..slices)
-            .map(|(batch, _)| batch)
-            .collect();
-        runs.add(position, self.context().hold(batches, bytes));
+        };
+        runs.make_room(chunk.rows, chunk.size.device).await?;
+        let (context, batches) = (self.context(), pending.lock().take_chunk(&chunk));
+        context.text_on_host.lock().extend(&chunk.size.text_on_host);
+        runs.add(index, context.memory.hold(batches, chunk.size));
 
         self.0.threshold.write().clone_from(&runs.threshold);
         self.0.capacity.store(runs.sizes().capacity, Relaxed);
         Ok(())
+    }
+}
+
+/// One partition's way into a [`Sorter`]. Its rows go to the device while more are being read.
+pub struct SortInput {
+    sorter: Sorter,
+    index: InputIndex,
+    pending: Arc<Mutex<Pending>>,
+}
+
+impl SortInput {
+    /// Adds rows. It waits when the device is behind.
+    pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let (shared, context) = (&self.sorter.0, self.sorter.context());
+        context.spec.check_batch(&batch)?;
+        let threshold = shared.threshold.read().clone();
+        // After an error the rows are still added, so that `take_input` has them.
+        let (batch, pruned) = match prune(&context.spec, threshold.as_ref(), &batch) {
+            Ok(pruned) => (pruned, Ok(())),
+            Err(error) => (batch, Err(error)),
+        };
+        let sizes = self.sorter.sizes();
+        if batch.num_rows() > 0 {
+            // Under the lock, so that `Sorter::finish` either sees these rows or is seen.
+            let mut pending = self.pending.lock();
+            if shared.is_finished.load(Relaxed) {
+                let fault = "rows were pushed to a sort that has finished";
+                return Err(Error::InvalidArgument(fault.into()));
+            }
+            pending.add(context, &batch, sizes);
+        }
+        pruned?;
+        (self
+            .sorter
+            .submit_down_to(sizes.chunk_bytes(), self.index, &self.pending))
+        .await
+    }
+
+    /// Adds the rows that are still waiting for a full chunk.
+    pub async fn finish(self) -> Result<()> {
+        self.sorter
+            .submit_down_to(0, self.index, &self.pending)
+            .await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 
@@ -31,7 +31,7 @@ pub struct SortSpec {
     pub limit: Option<usize>,
     /// The most rows in an output batch. A batch also ends at a few megabytes.
     pub batch_size: usize,
-    /// The bytes on each card that all sorts with this same limit share.
+    /// The bytes on each GPU that all sorts with this same limit share.
     pub device_memory_limit: Option<usize>,
     /// Window functions to compute over the sorted rows.
     pub window: Option<Window>,
@@ -157,6 +157,18 @@ impl SortSpec {
             fields,
             self.schema.metadata().clone(),
         ))
+    }
+
+    pub(super) fn check_batch(&self, batch: &RecordBatch) -> Result<()> {
+        let (found, expected) = (batch.schema_ref(), &self.schema);
+        let mut pairs = found.fields().iter().zip(expected.fields());
+        if found.fields().len() == expected.fields().len()
+            && pairs.all(|(found, expected)| found.data_type() == expected.data_type())
+        {
+            return Ok(());
+        }
+        let fault = format!("a batch has the columns {found}, and the sort {expected}");
+        Err(Error::InvalidArgument(fault))
     }
 
     pub(super) fn functions(&self) -> &[(FieldRef, WindowFunction)] {

@@ -4,38 +4,41 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, IntervalUnit};
 
 use super::FloatOrder;
+use crate::device::{Code, kernel_enum, kernel_struct};
 
-/// How a field is read. `kernels/arrow/fields.h` has the same list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum FieldKind {
-    Unsigned,
-    Signed,
-    Floating,
-    Boolean,
-    /// Always zero, so that only the code for null tells rows apart.
-    Presence,
-    /// `size` bytes of a text from `offset`.
-    Text,
-    Length,
-    /// How many leading bytes a text shares with that of row `offset`. It is only measured.
-    SharedPrefix,
-    /// A float in [`FloatOrder::Numeric`].
-    Numeric,
+kernel_enum! {
+    /// How a field is read.
+    pub(super) enum FieldKind as "FieldKind" {
+        Unsigned = "UNSIGNED",
+        Signed = "SIGNED",
+        Floating = "FLOATING",
+        Boolean = "BOOLEAN",
+        /// Always zero, so that only the code for null tells rows apart.
+        Presence = "PRESENCE",
+        /// `size` bytes of a text from `offset`.
+        Text = "TEXT",
+        Length = "LENGTH",
+        /// How many leading bytes a text shares with that of row `offset`. It is only measured.
+        SharedPrefix = "SHARED_PREFIX",
+        /// A float in [`FloatOrder::Numeric`].
+        Numeric = "NUMERIC",
+    }
 }
 
-/// Up to 64 bits of a key, as the kernels take it.
-#[repr(C)]
-#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-pub(crate) struct Field {
-    column: u32,
-    kind: u32,
-    /// The bytes of one value, or 0 if they vary.
-    stride: u32,
-    /// Where the field starts in its value.
-    offset: u32,
-    size: u32,
-    descending: u16,
-    nulls_first: u16,
+kernel_struct! {
+    /// Up to 64 bits of a key, as the kernels take it.
+    #[derive(Debug)]
+    pub(crate) struct Field as "Field" {
+        column: u32,
+        kind: Code<FieldKind>,
+        /// The bytes of one value, or 0 if they vary.
+        stride: u32,
+        /// Where the field starts in its value.
+        offset: u32,
+        size: u32,
+        descending: u16,
+        nulls_first: u16,
+    }
 }
 
 /// A sort key whose column is flat.
@@ -56,7 +59,7 @@ impl Key {
         };
         Field {
             column: self.column as u32,
-            kind: kind as u32,
+            kind: kind.into(),
             stride: stride as u32,
             offset,
             size,

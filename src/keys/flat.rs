@@ -3,67 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array};
-use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, Int16Type, Int32Type, Int64Type, RunEndIndexType};
 use arrow::row::{RowConverter, SortField};
 
-use super::holds_type;
+use crate::columns::{FlatColumn, Storage, holds_type};
 use crate::{Error, Result};
-
-/// How a flat column lies on the device.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Storage {
-    /// Values of this many bytes.
-    Fixed(usize),
-    Bits,
-    /// 32-bit offsets and bytes, whatever the layout on the host.
-    Text,
-}
-
-impl Storage {
-    /// `None` for a type that is not flat.
-    pub fn of(data_type: &DataType) -> Option<Self> {
-        use DataType::{
-            Binary, BinaryView, Boolean, FixedSizeBinary, LargeBinary, LargeUtf8, Utf8, Utf8View,
-        };
-        match data_type {
-            Boolean => Some(Self::Bits),
-            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Some(Self::Text),
-            FixedSizeBinary(width @ 1..) => Some(Self::Fixed(*width as usize)),
-            other => other.primitive_width().map(Self::Fixed),
-        }
-    }
-}
-
-/// Consecutive rows of a flat column.
-pub(crate) struct FlatColumn {
-    /// Flat arrays that are read end to end.
-    pub values: Vec<ArrayRef>,
-    /// Each row's place among the values, where rows share them.
-    pub codes: Option<Vec<u32>>,
-    /// The length and the nulls of each input array.
-    pub nulls: Vec<(usize, Option<NullBuffer>)>,
-}
-
-impl FlatColumn {
-    /// Arrays that are flat already.
-    pub fn new(values: Vec<ArrayRef>) -> Self {
-        let nulls = values
-            .iter()
-            .map(|array| (array.len(), array.logical_nulls()))
-            .collect();
-        Self {
-            values,
-            codes: None,
-            nulls,
-        }
-    }
-}
 
 /// The way from a key's type to a flat one.
 ///
-/// Dictionaries and runs keep their shared values, so a long value crosses the link once a chunk.
+/// Dictionaries and runs keep their shared values, so a long value is uploaded once a chunk.
 /// Nested values take `arrow-row`'s format, whose bytes hold the direction and the place of nulls.
 #[derive(Debug)]
 pub(crate) struct Flattening {

@@ -12,12 +12,8 @@ mod field;
 mod flat;
 mod floats;
 mod packing;
-mod tree;
 
 pub(crate) use field::{Field, Key};
-pub(crate) use flat::{FlatColumn, Flattening, Storage};
+pub(crate) use flat::Flattening;
 pub(crate) use floats::FloatOrder;
-pub(crate) use packing::{Extent, MeasuredKey, Packing, Word};
-#[cfg(feature = "datafusion")]
-pub(crate) use tree::holds_ordered_dictionary;
-pub(crate) use tree::{holds_type, rewrite};
+pub(crate) use packing::{Extent, MeasuredKey, Packing, Slice, Word};

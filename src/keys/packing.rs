@@ -1,18 +1,18 @@
 //! Joins the bits that the keys use into words.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::field::{Field, FieldKind, Key};
+use crate::device::kernel_struct;
 
 /// Each word costs a round of sorting, so ties that go deeper are left to a comparator.
-const MOST_WORDS: usize = 10;
+const MAX_WORDS: usize = 10;
 
-/// The least and greatest value of a field. The minimum is inverted, so zeros mean "no value yet".
-#[repr(C)]
-#[derive(Debug, Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Extent {
-    inverted_min: u64,
-    max: u64,
+kernel_struct! {
+    /// The least and greatest value of a field. The minimum is inverted, so zeros mean "no value yet".
+    #[derive(Debug)]
+    pub(crate) struct Extent as "Extent" {
+        inverted_min: u64,
+        max: u64,
+    }
 }
 
 impl Extent {
@@ -105,15 +105,16 @@ impl MeasuredKey<'_> {
     }
 }
 
-/// `bits` bits of a field's code, from bit `shift` up. The code is the value's distance from `base`.
-#[repr(C)]
-#[derive(Debug, Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Slice {
-    field: Field,
-    base: u64,
-    null_code: u64,
-    shift: u32,
-    bits: u32,
+kernel_struct! {
+    /// `bits` bits of a field's code, from bit `shift` up. The code is the value's distance from `base`.
+    #[derive(Debug)]
+    pub(crate) struct Slice as "Slice" {
+        field: Field,
+        base: u64,
+        null_code: u64,
+        shift: u32,
+        bits: u32,
+    }
 }
 
 /// The slices that one round sorts by, most significant first.
@@ -164,7 +165,7 @@ impl Packing {
                     bits,
                     ..code
                 });
-            } else if count < MOST_WORDS {
+            } else if count < MAX_WORDS {
                 self.words.push(Word::default());
             } else {
                 return false;
@@ -255,6 +256,6 @@ mod tests {
             (DataType::Utf8, &[(0, 0), (0, 1 << 30)][..], false),
             (DataType::Int8, &[(0, 9)], false),
         ];
-        assert_eq!(pack(&keys), (vec![64; MOST_WORDS], 2));
+        assert_eq!(pack(&keys), (vec![64; MAX_WORDS], 2));
     }
 }

@@ -10,7 +10,7 @@ use super::format::WriteFormat;
 use super::notes::CategoryNote;
 use super::pages::Pages;
 use super::{categories, dictionary, fields, nan, statistics, stored};
-use crate::keys::holds_type;
+use crate::columns::holds_type;
 
 /// A chunk for each leaf of the column, or none if the write was cancelled.
 pub type Leaves = Result<Vec<ArrowColumnChunk>>;

@@ -14,7 +14,7 @@ use datafusion::common::Result;
 use datafusion::parquet::file::properties::WriterPropertiesPtr;
 use datafusion::parquet::schema::types::ColumnPath;
 
-use crate::keys::Storage;
+use crate::columns::Storage;
 
 /// The sample is slices of adjacent rows, so that it sees consecutive repeats as well as scattered
 /// ones.

@@ -3,26 +3,24 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::Result;
+
+use crate::columns::{children, with_children};
 
 /// `field`, with `change` applied to each field right inside it.
 pub fn map_children(
     field: &Field,
     change: &mut dyn FnMut(&Field) -> Result<Field>,
 ) -> Result<Field> {
-    use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
-    let mut child = |child: &FieldRef| change(child).map(Arc::new);
-    let data_type = match field.data_type() {
-        List(item) => List(child(item)?),
-        LargeList(item) => LargeList(child(item)?),
-        ListView(item) => ListView(child(item)?),
-        LargeListView(item) => LargeListView(child(item)?),
-        FixedSizeList(item, size) => FixedSizeList(child(item)?, *size),
-        Map(entries, is_sorted) => Map(child(entries)?, *is_sorted),
-        Struct(fields) => Struct(fields.iter().map(child).collect::<Result<_>>()?),
-        flat => flat.clone(),
-    };
+    if !field.data_type().is_nested() {
+        return Ok(field.clone());
+    }
+    let changed = children(field.data_type()).into_iter();
+    let changed: Vec<_> = changed
+        .map(|child| change(&child).map(Arc::new))
+        .collect::<Result<_>>()?;
+    let data_type = with_children(field.data_type(), changed);
     Ok(field.clone().with_data_type(data_type))
 }
 

@@ -13,7 +13,7 @@ use datafusion::parquet::basic::{EdgeInterpolationAlgorithm, LogicalType};
 use serde_json::{Value, json};
 
 use super::fields::{map_children, map_columns};
-use crate::engine::merge_in_order;
+use crate::columns::merge_in_order;
 
 const CATEGORIES: &str = "gpu_sort.categories";
 const LOGICAL_TYPE: &str = "gpu_sort.logical_type";

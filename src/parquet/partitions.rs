@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::budget::Budget;
 use super::joined;
-use crate::engine::used_bytes;
+use crate::columns::used_bytes;
 
 const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
 

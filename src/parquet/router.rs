@@ -19,8 +19,7 @@ use super::format::WriteFormat;
 use super::joined;
 use super::partitions::DirectoryBatch;
 use super::row_group::RowGroupBuffer;
-use crate::columns::unshared;
-use crate::engine::array_bytes;
+use crate::columns::{array_bytes, unshared};
 
 /// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
 const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;

@@ -15,7 +15,7 @@ use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::fields::{leaves, map_children, map_columns, map_leaves};
 use super::notes::{self, CategoryNote, dictionary};
-use crate::keys::holds_type;
+use crate::columns::holds_type;
 
 /// `schema` as it is stored, still with its notes.
 ///

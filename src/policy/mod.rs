@@ -6,16 +6,16 @@
 //! |---|---|---|
 //! | The query is planned | Would DataFusion stream the rows, or keep only a few? | [`streaming`] |
 //! | The first rows arrive | Are there enough to repay the GPU's start-up? | [`thresholds`] |
-//! | The GPU is open | Would the PCIe transfers take longer than DataFusion's sort? | [`transfer_cost`] |
+//! | The GPU is open | Would the PCIe transfers take longer than DataFusion's sort? | [`cost`] |
 //!
 //! Each is a pure function of the facts that its caller gathers. Only [`place`] looks at the GPU.
 
+pub mod cost;
 mod limits;
 mod placement;
 mod reason;
 pub mod streaming;
 mod thresholds;
-pub mod transfer_cost;
 
 pub use self::placement::{Placement, Progress};
 pub use self::reason::CpuReason;

@@ -47,8 +47,6 @@ pub enum CpuReason {
     MergeInSmallPool,
     /// The rows that the GPU holds could take the memory of a join that cannot spill.
     BesideJoin,
-    /// Rows share the text of their views, and the GPU would make a copy for each.
-    SharedText,
     /// The PCIe transfers would take longer than DataFusion's sort.
     SlowTransfer,
     /// The GPU sorted the rows in several runs, so DataFusion computed the window over them.
@@ -136,7 +134,6 @@ impl fmt::Display for CpuReason {
             }
             Self::MergeInSmallPool => "memory is limited, and a merge needs little",
             Self::BesideJoin => "memory is limited, and a join beside this sort cannot spill",
-            Self::SharedText => "rows share long text, which the GPU would copy for each",
             Self::SlowTransfer => "the link is too slow for this many bytes a row",
             Self::WindowLargerThanDevice => {
                 "the input is larger than the device, so the GPU only sorts it"

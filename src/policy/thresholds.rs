@@ -1,11 +1,13 @@
 //! How many rows pay for the GPU. `cargo bench --bench sql -- 'thresholds/|first/'` measures them.
 
+use super::cost::cpu_seconds;
 use super::{CpuReason, Placement, Progress};
 
 /// The fewest rows that pay for the transfers to a running GPU.
 const MIN_ROWS_RUNNING: usize = 50_000;
-/// The fewest rows that also pay for starting the driver.
+/// The fewest rows that also pay for starting the driver, if DataFusion has this many cores or more.
 const MIN_ROWS_STOPPED: usize = 6_000_000;
+const MEASURED_CORES: usize = 16;
 /// The fewest rows that also pay for compiling the kernels.
 const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
 /// Below this LIMIT, DataFusion's TopK finishes before the driver would have started.
@@ -27,12 +29,22 @@ pub struct Thresholds {
     /// How many such sorts DataFusion would run on a core each. Ours would share one GPU.
     pub parallel_sorts: usize,
     pub limit: Option<usize>,
+    /// The cores that DataFusion would sort on.
+    pub cores: usize,
 }
 
 impl Thresholds {
     pub fn min_rows_when_running(&self) -> usize {
         self.min_rows
             .unwrap_or(MIN_ROWS_RUNNING * self.parallel_sorts)
+    }
+
+    /// The rows that take DataFusion as long on these cores. The kernel compiler is slower on few
+    /// cores too, so its threshold stays.
+    fn min_rows_when_stopped(&self) -> usize {
+        let row_seconds = |cores| cpu_seconds(cores, 1, 16);
+        let slowdown = row_seconds(self.cores.min(MEASURED_CORES)) / row_seconds(MEASURED_CORES);
+        (MIN_ROWS_STOPPED as f64 / slowdown) as usize
     }
 
     /// `None` if the sort should wait for more rows.
@@ -50,7 +62,8 @@ impl Thresholds {
         };
         let has_quick_limit =
             self.min_rows.is_none() && self.limit.is_some_and(|limit| limit < MIN_LIMIT_STOPPED);
-        let pays_for_driver = !has_quick_limit && rows >= self.min_rows.unwrap_or(MIN_ROWS_STOPPED);
+        let pays_for_driver =
+            !has_quick_limit && rows >= self.min_rows.unwrap_or(self.min_rows_when_stopped());
         let pays_for_compile = rows >= self.min_rows.unwrap_or(MIN_ROWS_UNCOMPILED);
         if progress == Progress::PoolIsFull
             || (pays_for_driver && (pays_for_compile || kernels_are_cached()))
@@ -107,9 +120,24 @@ mod tests {
                 min_rows: None,
                 parallel_sorts: 1,
                 limit,
+                cores: 16,
             };
             let placement = thresholds.placement(rows, progress, readiness);
             assert_eq!(&placement, expected, "{rows} {limit:?} {progress:?}");
         }
+    }
+
+    #[test]
+    fn on_few_cores_fewer_rows_pay_for_the_driver() {
+        let rows = [1, 2, 16, 64].map(|cores| {
+            let thresholds = Thresholds {
+                min_rows: None,
+                parallel_sorts: 1,
+                limit: None,
+                cores,
+            };
+            thresholds.min_rows_when_stopped() / 100_000
+        });
+        assert_eq!(rows, [15, 25, 60, 60]);
     }
 }

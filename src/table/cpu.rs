@@ -24,7 +24,8 @@ use futures::{TryStreamExt, stream};
 
 use super::data::{NumberedSlice, ResultKind, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable, decoded};
-use crate::engine::{HostTable, SortKey};
+use crate::columns::{HostColumn, in_fitting_batches};
+use crate::engine::SortKey;
 
 const SLICE_ROWS: usize = 8192;
 
@@ -106,37 +107,30 @@ async fn sorted_indices(
 }
 
 async fn gather(table: &Table, indices: Vec<RecordBatch>) -> Result<Table> {
-    let (source, schema) = (HostTable::of(table.batches()), table.schema().clone());
-    let gathered = in_parallel(indices, move |indices| {
+    let schema = table.schema().clone();
+    let is_whole = indices.iter().map(RecordBatch::num_rows).sum::<usize>() == table.num_rows();
+    let columns = Vec::from_iter(schema.fields().iter().enumerate().map(|(column, field)| {
+        let column = HostColumn::new(field, table.column(column));
+        if is_whole {
+            column.gathered_whole()
+        } else {
+            column
+        }
+    }));
+    let pieces = in_parallel(indices, move |indices| {
         let indices = indices.column(0).as_primitive::<UInt64Type>().values();
         let rows: Vec<_> = indices.iter().map(|&index| index as u32).collect();
-        gather_fitting(&source, &schema, &rows)
+        Ok(in_fitting_batches(0..rows.len(), &|part| {
+            let gathered = columns
+                .iter()
+                .map(|column| column.gather(&rows[part.clone()]));
+            RecordBatch::try_new(schema.clone(), gathered.collect::<Result<_, _>>()?)
+        })?)
     });
     Ok(Table::new(
         table.schema().clone(),
-        gathered.try_concat().await?,
+        pieces.try_concat().await?,
     ))
-}
-
-/// One batch, or several where its offsets or dictionary keys would overflow.
-fn gather_fitting(
-    source: &HostTable,
-    schema: &SchemaRef,
-    rows: &[u32],
-) -> crate::Result<Vec<RecordBatch>> {
-    let columns = (0..schema.fields().len()).map(|column| source.gather(column, rows));
-    match columns.collect() {
-        Ok(columns) => Ok(vec![RecordBatch::try_new(schema.clone(), columns)?]),
-        Err(error) if rows.len() <= 1 => Err(error.into()),
-        Err(_) => {
-            let (front, back) = rows.split_at(rows.len() / 2);
-            let halves = [
-                gather_fitting(source, schema, front)?,
-                gather_fitting(source, schema, back)?,
-            ];
-            Ok(halves.concat())
-        }
-    }
 }
 
 /// A key as DataFusion is given it.

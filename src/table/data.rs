@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 use crate::Error;
-use crate::engine::{slices, used_bytes};
+use crate::columns::{slices, used_bytes};
 
 /// Batches of one schema. A clone shares their buffers.
 #[derive(Clone, Debug)]
@@ -58,6 +58,12 @@ impl Table {
     pub fn slices(&self, max_rows: usize) -> impl Iterator<Item = RecordBatch> {
         let batches = self.batches.iter();
         batches.flat_map(move |batch| slices(batch, max_rows))
+    }
+
+    /// One column's array in each batch.
+    pub(super) fn column(&self, column: usize) -> Vec<ArrayRef> {
+        let batches = self.batches.iter();
+        batches.map(|batch| batch.column(column).clone()).collect()
     }
 
     /// The same slices, with the indices of their rows.

@@ -13,9 +13,12 @@ use datafusion::common::{DataFusionError, Result};
 use futures::TryStreamExt;
 
 use super::data::{Table, in_parallel};
-use crate::columns::unshared_column;
-use crate::engine::{SortKey, share_dictionaries};
-use crate::keys::{FloatOrder, holds_ordered_dictionary, holds_type, rewrite};
+use crate::columns::{
+    holds_ordered_dictionary, holds_type, rewrite, unshared_column, with_column,
+    with_shared_dictionaries,
+};
+use crate::engine::SortKey;
+use crate::keys::FloatOrder;
 
 pub(super) const FLOAT_ORDER: FloatOrder = FloatOrder::Numeric;
 /// The rows whose keys one task makes.
@@ -76,12 +79,20 @@ impl KeyedTable {
 /// The table, where the batches of each ordered dictionary have the same categories.
 fn with_shared_categories(table: &Table, keys: &[SortKey]) -> Result<Table> {
     let mut batches = table.batches().to_vec();
-    for (column, field) in table.schema().fields().iter().enumerate() {
-        if holds_ordered_dictionary(field)
-            && let Err(error) = share_dictionaries(&mut batches, field, column)
-            && keys.iter().any(|key| key.column == column)
-        {
-            return Err(DataFusionError::from(error).context(format!("column '{}'", field.name())));
+    let fields = table.schema().fields().iter().enumerate();
+    for (column, field) in fields.filter(|(_, field)| holds_ordered_dictionary(field)) {
+        match with_shared_dictionaries(field, &table.column(column)) {
+            Ok(arrays) => {
+                for (batch, array) in batches.iter_mut().zip(arrays) {
+                    *batch = with_column(batch, column, array)?;
+                }
+            }
+            Err(error) if keys.iter().any(|key| key.column == column) => {
+                let context = format!("column '{}'", field.name());
+                return Err(DataFusionError::from(error).context(context));
+            }
+            // A payload can keep the categories of each batch.
+            Err(_) => {}
         }
     }
     Ok(Table::new(table.schema().clone(), batches))

@@ -28,6 +28,7 @@ mod data;
 mod gpu;
 mod keys;
 
+use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{DataFusionError, Result, plan_err};
 
 use self::data::ResultKind;
@@ -37,7 +38,7 @@ use self::keys::KeyedTable;
 #[doc(hidden)]
 pub use crate::columns::unshared;
 use crate::engine::{Gpu, SortKey, SortSpec};
-use crate::policy::{CpuReason, Placement, Progress, Thresholds, place, streaming, transfer_cost};
+use crate::policy::{CpuReason, Placement, Progress, Thresholds, cost, place, streaming};
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -133,6 +134,7 @@ impl TableSort {
             min_rows: self.options.min_rows,
             parallel_sorts: 1,
             limit: self.limit,
+            cores: get_available_parallelism(),
         };
         let device = &self.options.device;
         if let Some(cpu @ Placement::Cpu(_)) =
@@ -143,10 +145,14 @@ impl TableSort {
         let is_key = |column| self.keys.iter().any(|key| key.column == column);
         if let (ResultKind::Rows, None) = (kind, self.limit)
             && let Ok(gpu) = Gpu::open(device).await
-            && let Some(reason) =
-                transfer_cost::for_sample(table.sample().iter(), is_key, gpu.link_speed())
         {
-            return Placement::Cpu(reason);
+            let machine = cost::Machine {
+                cores: thresholds.cores,
+                transfer_speed: gpu.link_speed(),
+                has_memory_limit: false,
+            };
+            let reason = cost::for_transfers(table.sample().iter(), is_key, machine);
+            return reason.map_or(Placement::Gpu, Placement::Cpu);
         }
         Placement::Gpu
     }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Int64Array, ListArray, RecordBatch, StringArray};
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use datafusion_gpu_sort::Error;
 use datafusion_gpu_sort::engine::SortSpec;
 use futures::executor::block_on;
@@ -86,17 +85,6 @@ fn five_hundred_runs_merge_in_levels() {
     let table = numbered(vec![integers(3000, 100, 9), Arc::new(texts)]);
     let host = TestHost::new(0, 50);
     assert!(check(&table, &on_small_device(&table, 2), &host).device_sorts > 500);
-}
-
-#[test]
-fn columns_that_stay_on_the_host_spill_too() {
-    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(
-        (0..40_000).map(|row| Some([Some(row); 60])),
-    );
-    let table = numbered(vec![integers(40_000, 100, 6), Arc::new(lists)]);
-    let host = TestHost::new(1 << 20, 50);
-    check(&table, &by_first(&table), &host);
-    assert!(host.files.peak() > 1);
 }
 
 #[test]

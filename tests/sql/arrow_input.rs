@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
-use arrow::compute::take;
 use arrow::datatypes::Schema;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 
@@ -89,25 +88,6 @@ async fn slices_of_shared_view_buffers_do_not_balloon() {
             "{spilled} bytes spilled"
         );
     }
-}
-
-#[tokio::test]
-async fn rows_that_share_a_long_text_do_not_each_get_a_copy() {
-    let k: ArrayRef = Arc::new(Int64Array::from_iter_values((0..2000).rev()));
-    let text = StringViewArray::from_iter_values(["x".repeat(1000)]);
-    let text = take(&text, &Int64Array::from(vec![0; 2000]), None).unwrap();
-    let rows = batch([("k", k), ("text", text)]);
-    let session = Session::new().auto_from(1).table(vec![vec![rows.clone()]]);
-    let sql = "SELECT * FROM t ORDER BY k";
-    let answer = session.run(sql).await;
-    answer.assert_fell_back("rows share long text");
-    session.check_order(sql, &answer).await;
-    let bytes = answer
-        .batches
-        .iter()
-        .map(RecordBatch::get_array_memory_size);
-    assert!(bytes.sum::<usize>() < 2 * rows.get_array_memory_size());
-    session.set("gpu_sort.mode", "require").agree(sql).await;
 }
 
 #[tokio::test]

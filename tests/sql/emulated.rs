@@ -395,7 +395,7 @@ fn no_copy_stays_queued_when_its_wait_fails() {
 async fn slow_transfers_leave_a_wide_view_payload_to_datafusion() {
     if in_fresh_process_with(&[("EMULATOR_LINK", "1000000000")]) {
         let k: ArrayRef = Arc::new(Int64Array::from_iter_values((0..500).rev()));
-        let text = (0..500).map(|n| format!("{n:01000}"));
+        let text = (0..500).map(|n| format!("{n:0250}"));
         let text: ArrayRef = Arc::new(StringViewArray::from_iter_values(text));
         let rows = batch([("k", k), ("text", text)]);
         let session = Session::new().auto_from(1).table(vec![vec![rows.clone()]]);

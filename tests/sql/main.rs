@@ -22,6 +22,7 @@ mod pruning;
 mod random;
 mod reasons;
 mod session;
+mod shared_text;
 mod small_limits;
 mod table;
 mod tpch;

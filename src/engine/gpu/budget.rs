@@ -1,4 +1,4 @@
-//! Shares a card's memory among sorts so that they cannot deadlock.
+//! Shares a GPU's memory among sorts so that they cannot deadlock.
 //!
 //! Memory is *parked* while its holder waits for someone else: for more input, or for a consumer.
 //! It is *working* while a step runs that ends by itself. Parking never waits and may take half of
@@ -11,7 +11,7 @@ use futures::channel::oneshot;
 use parking_lot::Mutex;
 
 /// A smaller budget would spend its time on launches.
-const LEAST_CAPACITY: usize = 256 << 10;
+const MIN_CAPACITY: usize = 256 << 10;
 /// How long a budget stays small. The program that caused it may be gone by then.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(10);
 
@@ -22,7 +22,7 @@ pub(crate) struct Budget {
 
 #[derive(Default)]
 struct State {
-    /// The capacity since the card last turned out to have less, and when that was.
+    /// The capacity since the GPU last turned out to have less, and when that was.
     reduced: Option<(usize, Instant)>,
     parked: usize,
     working: usize,
@@ -30,8 +30,8 @@ struct State {
 }
 
 impl Budget {
-    pub(super) fn new(card_memory: usize, limit: Option<usize>) -> Self {
-        let usable = Self::usable_part(card_memory);
+    pub(super) fn new(device_memory: usize, limit: Option<usize>) -> Self {
+        let usable = Self::usable_part(device_memory);
         Self {
             full_capacity: limit.map_or(usable, |limit| limit.min(usable)),
             state: Mutex::default(),
@@ -51,14 +51,14 @@ impl Budget {
         state
             .reduced
             .map_or(self.full_capacity, |(capacity, _)| capacity)
-            .max(LEAST_CAPACITY)
+            .max(MIN_CAPACITY)
     }
 
     pub fn capacity(&self) -> usize {
         self.capacity_in(&mut self.state.lock())
     }
 
-    /// Others use the card too, so plan with no more than `bytes`.
+    /// Others use the GPU too, so plan with no more than `bytes`.
     pub fn shrink_to(&self, bytes: usize) {
         let mut state = self.state.lock();
         if bytes < self.capacity_in(&mut state) {
@@ -124,6 +124,10 @@ impl Lease {
             parked + bytes <= capacity / 2 && parked + working + bytes <= capacity
         })
         .is_ok()
+    }
+
+    pub fn parked(&self) -> usize {
+        self.parked
     }
 
     pub fn try_park_more(&mut self, bytes: usize) -> bool {

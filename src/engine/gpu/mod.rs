@@ -1,8 +1,8 @@
-//! The cards, threads and budgets that all sorts in a process share.
+//! The GPUs, threads and budgets that all sorts in a process share.
 
 mod budget;
-mod card;
-mod job;
+mod open_device;
+mod workers;
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -13,19 +13,24 @@ use futures::FutureExt;
 use futures::future::Shared;
 use parking_lot::Mutex;
 
-pub(super) use self::budget::{Budget, Lease};
-pub(super) use self::card::Card;
-pub(super) use self::job::{Job, MOST_JOBS_A_WORKER, Share, first_result, worker_count, yield_now};
+use self::budget::Budget;
+pub(super) use self::budget::Lease;
+use self::open_device::OpenDevice;
+#[cfg(test)]
+pub(super) use self::open_device::programs;
+pub(super) use self::workers::{
+    MAX_TASKS_PER_WORKER, QueueShare, TaskHandle, first_result, worker_count, yield_now,
+};
 use crate::device::{self, Device, DeviceInfo, DeviceSelector};
 use crate::{Error, Result};
 
-/// One or more open cards, with their common kernels loaded.
+/// One or more open GPUs, with their common kernels loaded.
 #[derive(Clone)]
-pub struct Gpu(Arc<[Arc<Card>]>);
+pub struct Gpu(Arc<[Arc<OpenDevice>]>);
 
 /// Whether a sort could start at once.
 pub enum GpuState {
-    /// The cards are not open yet. Opening them takes 0.2 s, and longer with an empty kernel cache.
+    /// The GPUs are not open yet. Opening them takes 0.2 s, and longer with an empty kernel cache.
     Cold,
     /// They are open.
     Ready(Gpu),
@@ -33,28 +38,28 @@ pub enum GpuState {
     Unavailable(Error),
 }
 
-/// A card, and the budget on it that a sort draws from.
+/// A GPU, and the budget on it that a sort draws from.
 #[derive(Clone)]
-pub(super) struct Site {
-    pub card: Arc<Card>,
-    pub budget: Arc<Budget>,
+pub(super) struct DeviceBudget {
+    pub gpu: Arc<OpenDevice>,
+    pub memory: Arc<Budget>,
 }
 
-impl Site {
-    /// Cuts the budget to `most`, and to what other programs leave of the card.
-    pub fn shrink_budget(&self, most: usize) -> Result<()> {
-        let available = Budget::usable_part(self.card.device.available_memory()?);
-        self.budget.shrink_to(most.min(available));
+impl DeviceBudget {
+    /// Cuts the budget to `max_bytes`, and to what other programs leave of the GPU.
+    pub fn shrink_to(&self, max_bytes: usize) -> Result<()> {
+        let available = Budget::usable_part(self.gpu.device.available_memory()?);
+        self.memory.shrink_to(max_bytes.min(available));
         Ok(())
     }
 }
 
-type Opening = Shared<Job<Gpu>>;
+type Opening = Shared<TaskHandle<Gpu>>;
 
 static OPENINGS: LazyLock<Mutex<HashMap<DeviceSelector, Opening>>> = LazyLock::new(Mutex::default);
 
 impl Gpu {
-    /// Opens the cards on another thread, once in a process.
+    /// Opens the GPUs on another thread, once in a process.
     pub async fn open(selector: &DeviceSelector) -> Result<Self> {
         device::check_process()?;
         let mut opening = Self::opening(selector);
@@ -67,7 +72,7 @@ impl Gpu {
         opened.await?.healthy()
     }
 
-    /// Starts to open the cards in the background.
+    /// Starts to open the GPUs in the background.
     pub fn warm_up(selector: &DeviceSelector) {
         if device::check_process().is_ok() {
             drop(Self::opening(selector));
@@ -87,16 +92,16 @@ impl Gpu {
         }
     }
 
-    /// The first card.
+    /// The first GPU.
     pub fn info(&self) -> &DeviceInfo {
         self.0[0].device.info()
     }
 
-    /// The bytes a second that the slowest card's link carried when it was opened.
+    /// The bytes a second that the slowest GPU's PCIe link carried when it was opened.
     pub fn link_speed(&self) -> f64 {
         self.0
             .iter()
-            .map(|card| card.link_speed)
+            .map(|open| open.transfer_speed)
             .fold(f64::INFINITY, f64::min)
     }
 
@@ -110,65 +115,69 @@ impl Gpu {
         }
         device::guard_exit();
         let wanted = selector.clone();
-        let opening = Job::on_thread(async move { Self::open_cards(&wanted) }).shared();
+        let opening = TaskHandle::on_thread(async move { Self::open_devices(&wanted) }).shared();
         openings.insert(selector.clone(), opening.clone());
         opening
     }
 
-    /// A card that does not open, as when another program fills it, is left out if any other does.
-    fn open_cards(selector: &DeviceSelector) -> Result<Self> {
+    /// A GPU that does not open, as when another program fills it, is left out if any other does.
+    fn open_devices(selector: &DeviceSelector) -> Result<Self> {
         let opened: Vec<_> = Device::open_each(selector)?
-            .map(|device| Card::open(device?))
+            .map(|device| OpenDevice::open(device?))
             .collect();
-        let cards: Arc<[_]> = opened.iter().flatten().cloned().collect();
+        let devices: Arc<[_]> = opened.iter().flatten().cloned().collect();
         for error in opened.into_iter().filter_map(Result::err) {
-            if cards.is_empty() {
+            if devices.is_empty() {
                 return Err(error);
             }
-            log::warn!("a card did not open, and is left out: {error}");
+            log::warn!("a GPU did not open, and is left out: {error}");
         }
-        Ok(Self(cards))
+        Ok(Self(devices))
     }
 
     fn healthy(self) -> Result<Self> {
-        self.sites(None).map(drop).map(|()| self)
+        self.budgets(None).map(drop).map(|()| self)
     }
 
-    /// At least one card: those that no fault has killed, less any that would hold the rest back.
-    fn sites(&self, limit: Option<usize>) -> Result<Vec<Site>> {
-        let alive = self.0.iter().filter(|card| card.health().is_ok());
-        let mut sites = Vec::from_iter(alive.map(|card| Site {
-            card: Arc::clone(card),
-            budget: card.budget(limit),
+    /// At least one GPU: those that no fault has killed, less any that would hold the rest back.
+    fn budgets(&self, limit: Option<usize>) -> Result<Vec<DeviceBudget>> {
+        let alive = self.0.iter().filter(|open| open.health().is_ok());
+        let mut budgets = Vec::from_iter(alive.map(|open| DeviceBudget {
+            gpu: Arc::clone(open),
+            memory: open.budget(limit),
         }));
-        let capacities = Vec::from_iter(sites.iter().map(|site| site.budget.capacity()));
+        let capacities = Vec::from_iter(budgets.iter().map(|budget| budget.memory.capacity()));
         let Some(largest) = capacities.iter().max() else {
-            return self.0[0].health().map(|()| sites);
+            return self.0[0].health().map(|()| budgets);
         };
         let mut is_large = capacities.iter().map(|capacity| *capacity > largest / 16);
-        sites.retain(|_| is_large.next() == Some(true));
-        Ok(sites)
+        budgets.retain(|_| is_large.next() == Some(true));
+        Ok(budgets)
     }
 
-    /// The cards take turns, except one that has just `refused` these rows, if there is another.
-    pub(super) fn site(&self, limit: Option<usize>, refused: Option<&Site>) -> Result<Site> {
+    /// The GPUs take turns, except one that has just `refused` these rows, if there is another.
+    pub(super) fn next_device(
+        &self,
+        limit: Option<usize>,
+        refused: Option<&DeviceBudget>,
+    ) -> Result<DeviceBudget> {
         static TURN: AtomicUsize = AtomicUsize::new(0);
-        let mut sites = self.sites(limit)?;
-        if let Some(refused) = refused.filter(|_| sites.len() > 1) {
-            sites.retain(|site| !Arc::ptr_eq(&site.card, &refused.card));
+        let mut budgets = self.budgets(limit)?;
+        if let Some(refused) = refused.filter(|_| budgets.len() > 1) {
+            budgets.retain(|budget| !Arc::ptr_eq(&budget.gpu, &refused.gpu));
         }
-        Ok(sites.swap_remove(TURN.fetch_add(1, Relaxed) % sites.len()))
+        Ok(budgets.swap_remove(TURN.fetch_add(1, Relaxed) % budgets.len()))
     }
 
-    /// The smallest budget among the cards that take turns.
+    /// The smallest budget among the GPUs that take turns.
     pub(super) fn capacity(&self, limit: Option<usize>) -> Result<usize> {
-        let sites = self.sites(limit)?.into_iter();
-        Ok(sites
-            .map(|site| site.budget.capacity())
+        let budgets = self.budgets(limit)?.into_iter();
+        Ok(budgets
+            .map(|budget| budget.memory.capacity())
             .fold(usize::MAX, usize::min))
     }
 
-    pub(super) fn card_count(&self) -> usize {
+    pub(super) fn device_count(&self) -> usize {
         self.0.len()
     }
 }

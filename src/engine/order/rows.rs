@@ -1,19 +1,41 @@
 //! The one loop that sorts every key: sort by a word, then sort what still ties by the next.
 
-use super::RowOrder;
-use super::marks::{Marks, bitmap, bitmap_blocks};
+use std::sync::Arc;
+
+use super::kernels::{RowOrder, order_kernels};
+use super::marks::{Marks, bitmap, bitmap_threads};
 use crate::Result;
+use crate::columns::{DeviceTable, block_each, blocks_for, thread_each};
 use crate::device::{DeviceBuffer, DevicePtr, Stream};
-use crate::engine::launch::{ORDER, blocks_for, launch};
-use crate::engine::upload::Table;
 use crate::keys::{Extent, Field, Key, MeasuredKey, Packing, Word};
 use crate::primitives::{Comparator, MergeSort, Number, RadixSort, Segments, Sort, exclusive_scan};
 
 /// Narrower rows take 32-bit words, so that scratch stays within twice the input plus 8 bytes a row.
 const ROW_BYTES_FOR_WIDE_WORDS: usize = 11;
 
-/// The row numbers of `table` in stable sorted order.
-pub(crate) fn sort_rows(stream: &Stream, table: &Table, keys: &[Key]) -> Result<DeviceBuffer<u32>> {
+/// Row numbers of a table, in the order in which the rows come out.
+pub(in crate::engine) struct Permutation(Arc<DeviceBuffer<u32>>);
+
+impl Permutation {
+    pub fn new(rows: DeviceBuffer<u32>) -> Self {
+        Self(Arc::new(rows))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn rows(&self) -> Arc<DeviceBuffer<u32>> {
+        Arc::clone(&self.0)
+    }
+}
+
+/// The stable sorted order of all rows.
+pub(in crate::engine) fn sort_rows(
+    stream: &Stream,
+    table: &DeviceTable,
+    keys: &[Key],
+) -> Result<Permutation> {
     // A key that is null throughout orders nothing.
     let probes = keys
         .iter()
@@ -33,42 +55,37 @@ pub(crate) fn sort_rows(stream: &Stream, table: &Table, keys: &[Key]) -> Result<
     let measured: Vec<_> = measured.collect();
 
     let narrow = Packing::new(&measured, u32::BITS);
-    if narrow.words.len() == 1 || table.bytes() < ROW_BYTES_FOR_WIDE_WORDS * table.rows {
+    let order = if narrow.words.len() == 1 || table.bytes() < ROW_BYTES_FOR_WIDE_WORDS * table.rows
+    {
         sort_by_words::<u32>(stream, table, &narrow)
     } else {
         sort_by_words::<u64>(stream, table, &Packing::new(&measured, u64::BITS))
-    }
+    };
+    order.map(Permutation::new)
 }
 
 /// Loads the primitives that a sort by words of type `W` uses.
-pub(crate) fn warm<W: Number>(stream: &Stream) -> Result<()> {
+pub(in crate::engine) fn warm<W: Number>(stream: &Stream) -> Result<()> {
     let (mut words, mut order) = (stream.zeroed::<W>(2)?, stream.zeroed::<u32>(2)?);
     RadixSort::new().sort_with_indices(stream, &mut words, &mut order)?;
     exclusive_scan(stream, &mut order)?;
     stream.synchronize()
 }
 
-fn measure(stream: &Stream, table: &Table, fields: &[Field]) -> Result<Vec<Extent>> {
+fn measure(stream: &Stream, table: &DeviceTable, fields: &[Field]) -> Result<Vec<Extent>> {
     let (count, fields) = (fields.len(), stream.upload(fields)?);
     let mut extents = stream.zeroed::<Extent>(count)?;
     let blocks = blocks_for(table.rows).min(16 * stream.device().info().multiprocessors as usize);
     let (from, to) = (fields.read_on(stream)?, extents.write_on(stream)?);
+    let (kernels, blocks) = (order_kernels(stream)?, block_each((blocks, count)));
     // SAFETY: there is an extent for each field, and the fields are of the table's columns.
-    unsafe {
-        launch(
-            stream,
-            ORDER,
-            "measure_fields",
-            (blocks, count),
-            &[&table.view, &(table.rows as u64), &from, &to],
-        )
-    }?;
+    unsafe { kernels.measure_fields(stream, blocks, table.view, table.rows as u64, from, to) }?;
     stream.download(&extents)
 }
 
 fn sort_by_words<W: Number>(
     stream: &Stream,
-    table: &Table,
+    table: &DeviceTable,
     packing: &Packing,
 ) -> Result<DeviceBuffer<u32>> {
     let by = |word: &Word| RadixSort::<W>::new().bits(0..word.bits.max(1));
@@ -111,7 +128,9 @@ fn sort_by_words<W: Number>(
 const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
 
 #[cfg(test)]
-pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::device::Program {
+pub(in crate::engine) fn comparator_program(
+    target: &crate::device::Target,
+) -> crate::device::Program {
     // SAFETY: it never runs.
     let comparator = unsafe {
         Comparator::<u32>::from_source(ROW_COMPARATOR, &<RowOrder as bytemuck::Zeroable>::zeroed())
@@ -122,7 +141,7 @@ pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::devic
 /// Fills `words`: for all rows in input order, or, given the order and its heads, for tied rows.
 fn encode<W: Number>(
     stream: &Stream,
-    table: &Table,
+    table: &DeviceTable,
     word: &Word,
     so_far: Option<(&DeviceBuffer<u32>, &DeviceBuffer<u32>)>,
     words: &mut DeviceBuffer<W>,
@@ -132,35 +151,25 @@ fn encode<W: Number>(
         Some((order, heads)) => (order.read_on(stream)?, heads.read_on(stream)?),
         None => (DevicePtr::NULL, DevicePtr::NULL),
     };
-    let (rows, slice_count, word_bytes) = (
-        table.rows as u64,
-        slices.len() as u32,
-        size_of::<W>() as u32,
-    );
-    let (slices, words) = (slices.read_on(stream)?, words.write_on(stream)?);
     // SAFETY: the words and the order have an item for each row, and the heads a bit more.
     unsafe {
-        launch(
+        order_kernels(stream)?.encode_word(
             stream,
-            ORDER,
-            "encode_word",
-            blocks_for(table.rows),
-            &[
-                &table.view,
-                &rows,
-                &slices,
-                &slice_count,
-                &order,
-                &heads,
-                &words,
-                &word_bytes,
-            ],
+            thread_each(table.rows),
+            table.view,
+            table.rows as u64,
+            slices.read_on(stream)?,
+            slices.len() as u32,
+            order,
+            heads,
+            words.write_on(stream)?.cast(),
+            size_of::<W>() as u32,
         )
     }
 }
 
-/// The runs of two or more rows that every word so far leaves equal. It adds to `heads` the runs
-/// that the sorted `words` start.
+/// The groups of two or more rows that every word so far leaves equal. It adds to `heads` the first
+/// row of each group that the sorted `words` make.
 fn find_ties<W: Number>(
     stream: &Stream,
     words: &DeviceBuffer<W>,
@@ -169,31 +178,26 @@ fn find_ties<W: Number>(
     let rows = words.len();
     let (mut begins, mut ends) = (bitmap(stream, rows)?, bitmap(stream, rows)?);
     let (bits, bitmap_words) = (heads.write_on(stream)?, heads.len());
+    let (words, word_bytes) = (words.read_on(stream)?.cast(), size_of::<W>() as u32);
+    let (firsts, lasts) = (begins.write_on(stream)?, ends.write_on(stream)?);
+    let kernels = order_kernels(stream)?;
     // SAFETY: the three bitmaps have the same length, with a bit for each thread of `mark_heads`.
     unsafe {
-        launch(
+        kernels.mark_heads(
             stream,
-            ORDER,
-            "mark_heads",
-            bitmap_blocks(rows),
-            &[
-                &words.read_on(stream)?,
-                &(size_of::<W>() as u32),
-                &(rows as u64),
-                &bits,
-            ],
+            bitmap_threads(rows),
+            words,
+            word_bytes,
+            rows as u64,
+            bits,
         )?;
-        launch(
+        kernels.mark_ties(
             stream,
-            ORDER,
-            "mark_ties",
-            blocks_for(bitmap_words),
-            &[
-                &bits,
-                &(bitmap_words as u64),
-                &begins.write_on(stream)?,
-                &ends.write_on(stream)?,
-            ],
+            thread_each(bitmap_words),
+            bits,
+            bitmap_words as u64,
+            firsts,
+            lasts,
         )?;
     }
     let begins = Marks::new(stream, begins)?.positions;

@@ -6,32 +6,38 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use rayon::prelude::*;
 
-use super::{Batches, OpenRun, Position, Sizes, Sorted, StoredRun, merge, seal, sort};
+use super::open::{OpenRun, Reader};
+use super::sort::{Sorted, merge, seal, sort};
+use super::spill::max_files;
+use super::stored::StoredRun;
 use crate::Result;
-use crate::engine::BatchStream;
-use crate::engine::compare::Bound;
+use crate::engine::compare::BoundaryRow;
 use crate::engine::context::SortContext;
-use crate::engine::download::Shape;
-use crate::engine::gpu::{Job, first_result};
-use crate::engine::host::{Backup, HostRows};
+use crate::engine::gpu::{TaskHandle, first_result};
+use crate::engine::host::BatchStream;
+use crate::engine::host_memory::RecoveryCopy;
+use crate::engine::host_rows::HostRows;
+use crate::engine::pipeline::Columns;
+use crate::engine::sizes::StepSizes;
+use crate::engine::upload::InputIndex;
 
 /// Under a limit, a run takes at least this many rows before it is cut down, so that the fixed
 /// cost of a sort stays small beside that of its rows.
-const LEAST_ROWS_BEFORE_SELECTING: usize = 1 << 16;
+const MIN_ROWS_BEFORE_SELECTING: usize = 1 << 16;
 /// Where memory is free, also about a chunk from each input.
-const LEAST_FREE_BYTES_BEFORE_SELECTING: usize = 48 << 20;
+const MIN_FREE_BYTES_BEFORE_SELECTING: usize = 48 << 20;
 
 /// The runs in the order of their rows: stored, then being sealed, then open. A method that is
 /// cancelled at any `await`, or fails, leaves every row in one of the three.
-pub(crate) struct RunSet {
+pub(in crate::engine) struct RunSet {
     context: Arc<SortContext>,
     stored: Vec<StoredRun>,
-    sealing: VecDeque<(Job<Vec<StoredRun>>, Arc<Backup>)>,
+    sealing: VecDeque<(TaskHandle<Vec<StoredRun>>, RecoveryCopy)>,
     open: OpenRun,
-    /// The backups of runs whose job has failed or is giving the result.
-    handed_over: Vec<Arc<Backup>>,
+    /// The recovery copies of runs whose task has failed or is giving the result.
+    handed_over: Vec<RecoveryCopy>,
     /// The last row that can be within the limit.
-    pub threshold: Option<Bound>,
+    pub threshold: Option<BoundaryRow>,
 }
 
 impl RunSet {
@@ -47,11 +53,11 @@ impl RunSet {
         })
     }
 
-    pub fn sizes(&self) -> Sizes {
+    pub fn sizes(&self) -> StepSizes {
         self.open.sizes()
     }
 
-    /// Waits until a chunk of this size can be added.
+    /// Waits until a chunk of this size can be added. The bytes are those on the device.
     pub async fn make_room(&mut self, rows: usize, bytes: usize) -> Result<()> {
         if self.is_due_to_select() {
             self.select().await?;
@@ -60,61 +66,59 @@ impl RunSet {
             self.seal_open().await?;
         }
         // A run that is sealed from the host holds memory, which a sort that is short of it waits for.
-        let is_held_up = self.context.is_short_of_memory()
-            && self
-                .sealing
-                .iter()
-                .any(|(_, backup)| backup.lock().is_some());
+        let is_held_up =
+            self.context.memory.is_short() && self.sealing.iter().any(|(_, copy)| copy.is_held());
         self.settle(if is_held_up {
             0
         } else {
-            self.context.gpu.card_count()
+            self.context.gpu.device_count()
         })
         .await?;
         self.compact().await?;
         self.open.throttle().await
     }
 
-    pub fn add(&mut self, position: Position, rows: HostRows) {
-        self.open.add(position, rows);
+    pub fn add(&mut self, input: InputIndex, rows: HostRows) {
+        self.open.add(input, rows);
     }
 
     /// Once the host is short of memory, ends the reservations without waiting for more rows.
     pub async fn release_host_memory(&mut self) -> Result<()> {
         self.open.throttle_to(0).await?;
-        if self.open.has_host_copies() {
+        if self.open.holds_host_memory() {
             self.seal_open().await?;
         }
         self.settle(0).await?;
         self.compact().await
     }
 
-    async fn take_open(&mut self) -> Result<(OpenRun, Arc<Backup>)> {
-        // Otherwise the backup would keep host copies that the run is about to give up.
+    async fn take_open(&mut self) -> Result<(OpenRun, RecoveryCopy)> {
+        // Otherwise the recovery copy would keep rows that the run is about to give up.
         self.open.throttle().await?;
         let run = self.open.take();
-        let backup = self.context.back_up(run.host_copy());
-        Ok((run, backup))
+        let copy = self.context.memory.keep_for_recovery(run.host_copy());
+        Ok((run, copy))
     }
 
     async fn seal_open(&mut self) -> Result<()> {
         if self.open.rows() > 0 {
-            let (run, backup) = self.take_open().await?;
-            self.sealing.push_back((Job::on_thread(seal(run)), backup));
+            let (run, copy) = self.take_open().await?;
+            self.sealing
+                .push_back((TaskHandle::on_thread(seal(vec![run], 0)), copy));
             self.open = OpenRun::new(&self.context)?;
         }
         Ok(())
     }
 
-    /// Stores the runs whose sealing is done, and waits while more than `most` are left.
-    async fn settle(&mut self, most: usize) -> Result<()> {
-        while let Some(sealed) = first_result(&mut self.sealing, most).await
-            && let Some((_, backup)) = self.sealing.pop_front()
+    /// Stores the runs whose sealing is done, and waits while more than `max_sealing` are left.
+    async fn settle(&mut self, max_sealing: usize) -> Result<()> {
+        while let Some(sealed) = first_result(&mut self.sealing, max_sealing).await
+            && let Some((_, copy)) = self.sealing.pop_front()
         {
-            for run in sealed.inspect_err(|_| self.handed_over.push(backup.clone()))? {
+            for run in sealed.inspect_err(|_| self.handed_over.push(copy.clone()))? {
                 self.store(run);
             }
-            free(vec![backup], Vec::new()).await?;
+            free(vec![copy], Vec::new()).await?;
         }
         Ok(())
     }
@@ -133,12 +137,12 @@ impl RunSet {
         let Some(limit) = self.context.spec.limit else {
             return false;
         };
-        let (times, least_bytes) = match self.context.host.is_unlimited() {
-            true => (6, LEAST_FREE_BYTES_BEFORE_SELECTING),
+        let (times, min_bytes) = match self.context.host.is_unlimited() {
+            true => (6, MIN_FREE_BYTES_BEFORE_SELECTING),
             false => (3, 0),
         };
-        self.open.rows() >= limit.saturating_mul(times).max(LEAST_ROWS_BEFORE_SELECTING)
-            && self.open.device_bytes() >= least_bytes
+        self.open.rows() >= limit.saturating_mul(times).max(MIN_ROWS_BEFORE_SELECTING)
+            && self.open.bytes() >= min_bytes
     }
 
     /// Cuts the open run down to the limit, so that memory follows the limit and not the input.
@@ -146,11 +150,8 @@ impl RunSet {
         self.seal_open().await?;
         self.settle(0).await?;
         if let Some(run) = self.stored.pop_if(|run| run.in_memory().is_some()) {
-            let (most, held) = (
-                self.sizes().chunk_bytes(),
-                run.in_memory().unwrap_or_default(),
-            );
-            for rows in HostRows::group(held.iter().cloned(), most) {
+            let held = run.in_memory().unwrap_or_default();
+            for rows in HostRows::group(held.iter().cloned(), self.sizes()) {
                 self.open.add(0, rows);
             }
         }
@@ -159,16 +160,16 @@ impl RunSet {
 
     /// Merges the newest runs when there are too many, or when they hold memory that the host needs.
     async fn compact(&mut self) -> Result<()> {
-        let is_short = self.context.is_short_of_memory();
+        let is_short = self.context.memory.is_short();
         let first_in_memory = self
             .stored
             .iter()
             .position(|run| run.must_spill(&self.context));
         let is_crowded = self.stored.len()
             >= if is_short {
-                Sizes::most_files()
+                max_files()
             } else {
-                Sizes::MOST_RUNS
+                StepSizes::MAX_RUNS
             };
         // Runs of one level are merged together, so that each row is merged few times.
         let first_of_level = || {
@@ -184,8 +185,9 @@ impl RunSet {
 
         let (context, runs) = (Arc::clone(&self.context), self.stored[first..].to_vec());
         let level = runs[0].level + 1;
-        let mut merged = Job::on_thread(async move {
-            StoredRun::collect(&context, merge(&context, runs, Batches::Stored, 0)).await
+        let mut merged = TaskHandle::on_thread(async move {
+            let merged = merge(&context, runs, Reader::Merge, 0);
+            StoredRun::collect(&context, merged, Columns::Pushed).await
         })
         .await?;
         self.stored.truncate(first);
@@ -201,23 +203,23 @@ impl RunSet {
                 self.context.metrics.note_device(self.open.device());
                 return Ok(Sorted {
                     batches: stream::empty().boxed(),
-                    shape: Shape::Final,
+                    columns: Columns::Output,
                 });
             }
-            let (run, backup) = self.take_open().await?;
-            self.handed_over.push(backup);
-            return Job::on_thread(sort(run, Shape::Final, Batches::Output, 0)).await;
+            let (run, copy) = self.take_open().await?;
+            self.handed_over.push(copy);
+            return TaskHandle::on_thread(sort(run, Columns::Output, Reader::Caller, 0)).await;
         }
         self.seal_open().await?;
         self.settle(0).await?;
         Ok(Sorted {
-            batches: merge(&self.context, self.stored.clone(), Batches::Output, 0),
-            shape: Shape::Rows,
+            batches: merge(&self.context, self.stored.clone(), Reader::Caller, 0),
+            columns: Columns::Pushed,
         })
     }
 
     /// Lets go of the rows, once the first sorted batch has shown that the sort works.
-    pub fn clear(&mut self) -> Job<()> {
+    pub fn clear(&mut self) -> TaskHandle<()> {
         free(
             std::mem::take(&mut self.handed_over),
             std::mem::take(&mut self.stored),
@@ -226,18 +228,18 @@ impl RunSet {
 
     /// Stops all work, and gives back every row unless some were only on the device.
     pub fn take_rows(&mut self) -> Option<BatchStream> {
-        let sealing = self.sealing.drain(..).map(|(_, backup)| backup);
-        let backups: Vec<_> = self
+        let sealing = self.sealing.drain(..).map(|(_, copy)| copy);
+        let copies: Vec<_> = self
             .handed_over
             .drain(..)
             .chain(sealing)
-            .map(|backup| backup.lock().take())
+            .map(|copy| copy.take())
             .chain([self.open.take().host_copy()])
             .collect();
         // The reservations end here, since whoever sorts these rows next makes its own.
         self.context.host.release_all();
         let stored = stream::iter(std::mem::take(&mut self.stored)).flat_map(StoredRun::read);
-        let held = backups
+        let held = copies
             .into_iter()
             .collect::<Option<Vec<_>>>()?
             .into_iter()
@@ -248,9 +250,9 @@ impl RunSet {
 }
 
 /// Freeing many batches takes milliseconds, so the workers share it.
-fn free(backups: Vec<Arc<Backup>>, stored: Vec<StoredRun>) -> Job<()> {
-    Job::on_worker(move |_| {
-        let chunks = backups.iter().filter_map(|backup| backup.lock().take());
+fn free(copies: Vec<RecoveryCopy>, stored: Vec<StoredRun>) -> TaskHandle<()> {
+    TaskHandle::on_worker(move |_| {
+        let chunks = copies.iter().filter_map(|copy| copy.take());
         Vec::from_iter(chunks.flatten())
             .into_par_iter()
             .for_each(drop);

@@ -3,20 +3,25 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::engine::compare::Bound;
+use super::spill::{RunWriter, SpilledRun};
+use crate::Result;
+use crate::columns::{Allocations, used_bytes};
+use crate::engine::compare::BoundaryRow;
 use crate::engine::context::SortContext;
 use crate::engine::gpu::yield_now;
-use crate::engine::host::HostRows;
-use crate::engine::{BatchStream, HostResult, SpillFile, SpillWriter, used_bytes};
-use crate::{Error, Result};
+use crate::engine::host::BatchStream;
+use crate::engine::host_rows::HostRows;
+use crate::engine::layout::RowsSize;
+use crate::engine::pipeline::Columns;
 
 #[derive(Clone)]
-pub(crate) struct StoredRun {
+pub(super) struct StoredRun {
     place: Place,
     /// Set if the run has as many rows as the limit.
-    pub last_row: Option<Bound>,
+    pub last_row: Option<BoundaryRow>,
     /// How many merges its rows have been through.
     pub level: u32,
 }
@@ -25,44 +30,56 @@ pub(crate) struct StoredRun {
 enum Place {
     /// One batch in each, so that a reader frees them as it goes.
     Memory(Vec<HostRows>),
-    Disk(Arc<dyn SpillFile>),
-}
-
-fn spill_result<T>(result: HostResult<T>) -> Result<T> {
-    result.map_err(|error| Error::Spill(error.into()))
+    Disk(SpilledRun),
 }
 
 /// The few rows within a small limit never go to disk.
 fn must_spill(context: &SortContext, bytes: usize) -> bool {
-    context.is_short_of_memory() && (context.spec.limit.is_none() || bytes > 1 << 20)
+    context.memory.is_short() && (context.spec.limit.is_none() || bytes > 1 << 20)
+}
+
+fn text_on_host(context: &SortContext) -> Vec<usize> {
+    context.text_on_host.lock().iter().copied().collect()
 }
 
 impl StoredRun {
     /// Keeps `batches` in memory, or in a file if the host is short of it. Writing blocks.
-    pub async fn collect(context: &SortContext, mut batches: BatchStream) -> Result<Self> {
-        let mut held = Vec::new();
-        let mut file: Option<Box<dyn SpillWriter>> = None;
+    pub async fn collect(
+        context: &SortContext,
+        mut batches: BatchStream,
+        columns: Columns,
+    ) -> Result<Self> {
+        let (mut held, mut file) = (Vec::new(), None::<RunWriter>);
         let (mut rows, mut held_bytes, mut last_row) = (0, 0, None);
+        let (text_on_host, mut shared) = (text_on_host(context), Allocations::default());
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows();
-            last_row = Some(Bound::last_of(&batch, context.floats));
+            last_row = Some(BoundaryRow::last_of(&batch, context.floats));
             if let Some(file) = &mut file {
-                spill_result(file.write(&batch))?;
+                file.write(&batch)?;
                 // While the disk is the slower side nothing else waits, and a cancel would go unseen.
                 yield_now().await;
                 continue;
             }
-            let (schema, bytes) = (batch.schema(), used_bytes(&batch));
-            held.push(context.hold(vec![batch], bytes));
-            held_bytes += bytes;
+            let size = match columns {
+                Columns::Pushed => held_size(context, &batch, &text_on_host, &mut shared),
+                Columns::Output => RowsSize {
+                    host: used_bytes(&batch),
+                    ..RowsSize::default()
+                },
+            };
+            let schema = batch.schema();
+            held_bytes += size.host;
+            held.push(context.memory.hold(vec![batch], size));
             if must_spill(context, held_bytes) {
-                let file = file.insert(spill_result(context.host.create_spill(&schema))?);
+                let writer = RunWriter::create(&*context.host, schema, !text_on_host.is_empty())?;
+                let file = file.insert(writer);
                 held.drain(..)
-                    .try_for_each(|rows| spill_result(file.write(&rows.batches[0])))?;
+                    .try_for_each(|rows| file.write(&rows.batches[0]))?;
             }
         }
         let place = match file {
-            Some(file) => Place::Disk(spill_result(file.finish())?),
+            Some(file) => Place::Disk(file.finish()?),
             None => Place::Memory(held),
         };
         // The row would keep its whole slab alive, and only a limit has use for it.
@@ -84,31 +101,47 @@ impl StoredRun {
 
     /// Whether it holds memory that the host has run short of since.
     pub fn must_spill(&self, context: &SortContext) -> bool {
-        context.is_short_of_memory()
-            && self
-                .in_memory()
-                .is_some_and(|held| must_spill(context, held.iter().map(|rows| rows.bytes).sum()))
+        let bytes = |held: &[HostRows]| held.iter().map(|rows| rows.size.host).sum();
+        context.memory.is_short()
+            && (self.in_memory()).is_some_and(|held| must_spill(context, bytes(held)))
     }
 
     pub fn read(self) -> BatchStream {
-        self.read_held()
-            .map_ok(|rows| RecordBatch::clone(&rows.batches[0]))
-            .boxed()
-    }
-
-    /// Each batch with its size, and with its reservation if it has one.
-    pub fn read_held(self) -> stream::BoxStream<'static, Result<HostRows>> {
         match self.place {
-            Place::Memory(held) => stream::iter(held).map(Ok).boxed(),
-            Place::Disk(file) => {
-                let hold = |batch: RecordBatch| {
-                    let bytes = used_bytes(&batch);
-                    HostRows::unreserved(vec![batch], bytes)
-                };
-                file.read()
-                    .map(move |batch| spill_result(batch).map(hold))
-                    .boxed()
-            }
+            Place::Memory(held) => stream::iter(held)
+                .map(|rows| Ok(rows.batches[0].clone()))
+                .boxed(),
+            Place::Disk(file) => file.read(),
         }
     }
+
+    /// Each batch of all pushed columns with its size, and with its reservation if it has one.
+    pub fn read_held(self, context: &Arc<SortContext>) -> BoxStream<'static, Result<HostRows>> {
+        let (text_on_host, context) = (text_on_host(context), Arc::clone(context));
+        let hold = move |batch: RecordBatch| {
+            let mut size = context.layout.size(&batch, &text_on_host);
+            // It may have a dictionary and text of its own.
+            size.host = used_bytes(&batch);
+            HostRows::unreserved(vec![batch], size)
+        };
+        match self.place {
+            Place::Memory(held) => stream::iter(held).map(Ok).boxed(),
+            Place::Disk(file) => file.read().map_ok(hold).boxed(),
+        }
+    }
+}
+
+/// The size of a batch, with whatever it points to that is not in `shared` yet.
+fn held_size(
+    context: &SortContext,
+    batch: &RecordBatch,
+    text_on_host: &[usize],
+    shared: &mut Allocations,
+) -> RowsSize {
+    let (mut size, known_bytes) = (context.layout.size(batch, text_on_host), shared.bytes());
+    context
+        .layout
+        .host_buffers(batch, &size, |buffer| shared.add(buffer));
+    size.host += shared.bytes() - known_bytes;
+    size
 }

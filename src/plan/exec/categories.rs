@@ -7,8 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::input::BatchStream;
-use crate::engine::Categories;
-use crate::keys::holds_ordered_dictionary;
+use crate::columns::{Categories, holds_ordered_dictionary, with_column};
 use crate::plan::rewrite::{SortRewrite, column_index};
 
 /// The output columns that are ordered dictionaries of the input.
@@ -56,8 +55,9 @@ impl OrderedColumns {
     /// Recodes the output to the categories that were noted. If the input's batches disagree on
     /// their order, the column stays as DataFusion left it.
     pub fn restore(self, output: BatchStream) -> BatchStream {
-        let restore = |batch, column: &OrderedColumn| {
-            let recoded = column.categories.lock().recode(&batch, column.output);
+        let restore = |batch: RecordBatch, column: &OrderedColumn| {
+            let recoded = column.categories.lock().recode(batch.column(column.output));
+            let recoded = recoded.and_then(|array| with_column(&batch, column.output, array));
             recoded.unwrap_or(batch)
         };
         output

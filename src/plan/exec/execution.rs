@@ -5,15 +5,17 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
+use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::{StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
 use super::first_rows::place_by_first_rows;
-use super::host::SessionHost;
+use super::host::{SessionHost, is_unlimited};
 use super::input::{BatchStream, ReplayableInput, on_own_tasks};
 use super::memory::SortReservation;
 use super::prune::ScanFilter;
@@ -25,7 +27,7 @@ use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::Mode;
 use crate::plan::rewrite::RewriteKind;
-use crate::policy::{CpuReason, Placement, Thresholds, streaming, transfer_cost};
+use crate::policy::{CpuReason, Placement, Thresholds, cost, streaming};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -146,6 +148,7 @@ impl SortExecution {
             min_rows: options.min_rows,
             parallel_sorts: rewrite.replaced.sort_count(),
             limit: rewrite.fetch,
+            cores: self.cores(),
         };
         let (device, reservation) = (options.device.clone(), self.reservation());
         let inputs = std::mem::take(&mut self.inputs);
@@ -165,11 +168,20 @@ impl SortExecution {
         let sample = first.map(|batch| self.state.engine_columns.for_engine(batch));
         let sample: Vec<_> = sample.collect::<Result<_>>()?;
         let is_key = |column| self.state.spec.keys.iter().any(|key| key.column == column);
-        Ok(transfer_cost::for_sample(
-            sample.iter(),
-            is_key,
-            gpu.link_speed(),
-        ))
+        let machine = cost::Machine {
+            cores: self.cores(),
+            transfer_speed: gpu.link_speed(),
+            has_memory_limit: !is_unlimited(&self.context),
+        };
+        Ok(cost::for_transfers(sample.iter(), is_key, machine))
+    }
+
+    /// Those that DataFusion's operators would sort on.
+    fn cores(&self) -> usize {
+        let input = self.state.rewrite.replaced.input();
+        let partitions = self.context.session_config().target_partitions();
+        (partitions.max(input.output_partitioning().partition_count()))
+            .min(get_available_parallelism())
     }
 
     /// A reason not to hold, in a limited memory pool, rows that DataFusion would stream.

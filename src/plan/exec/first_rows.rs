@@ -10,8 +10,8 @@ use tokio::sync::SetOnce;
 
 use super::input::{ReplayableInput, on_own_tasks};
 use super::memory::SortReservation;
+use crate::columns::used_bytes;
 use crate::device::DeviceSelector;
-use crate::engine::used_bytes;
 use crate::policy::{Placement, Progress, Thresholds, place};
 
 /// Reads from every input until the placement is decided, and puts back all that it read.

@@ -27,6 +27,10 @@ pub struct SessionHost {
     pub runtime: Handle,
 }
 
+pub fn is_unlimited(context: &TaskContext) -> bool {
+    matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite)
+}
+
 impl Host for SessionHost {
     fn try_grow(&self, bytes: usize) -> bool {
         self.memory.try_grow(bytes)
@@ -37,10 +41,7 @@ impl Host for SessionHost {
     }
 
     fn is_unlimited(&self) -> bool {
-        matches!(
-            self.context.memory_pool().memory_limit(),
-            MemoryLimit::Infinite
-        )
+        is_unlimited(&self.context)
     }
 
     fn needs_rows_back(&self) -> bool {

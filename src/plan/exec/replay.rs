@@ -23,8 +23,7 @@ use super::input::{BatchStream, ReplayableInput};
 use super::memory::clone_context;
 use super::shared_output::SharedOutput;
 use super::state::OperatorState;
-use crate::columns::unshared;
-use crate::engine::slices;
+use crate::columns::{slices, unshared};
 use crate::plan::Plan;
 use crate::plan::rewrite::{RewriteKind, select};
 

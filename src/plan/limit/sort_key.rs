@@ -12,7 +12,7 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::logical_expr::sort_properties::ExprProperties;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, PhysicalSortExpr};
 
-use crate::keys::holds_type;
+use crate::columns::holds_type;
 
 /// Floats as integers, and nested values in Arrow's row format. A null stays a null.
 ///

@@ -1,0 +1,18 @@
+//! Gathers on the host: what stays there during a sort on the GPU, and the rows of a sort on the CPU.
+
+mod categories;
+mod column;
+mod gather;
+mod sources;
+mod values;
+
+#[cfg(feature = "parquet")]
+pub(crate) use categories::merge_in_order;
+#[cfg(feature = "datafusion")]
+pub(crate) use categories::{Categories, with_column, with_shared_dictionaries};
+#[cfg(feature = "datafusion")]
+pub(crate) use column::HostColumn;
+#[cfg(feature = "datafusion")]
+pub(super) use gather::gather;
+pub(super) use sources::Sources;
+pub(super) use values::HostValues;

@@ -1,0 +1,15 @@
+//! Sends rows to the device, a chunk of a few megabytes at a time.
+
+mod arena;
+mod chunk;
+mod part;
+mod references;
+mod text;
+mod writer;
+
+pub(crate) use arena::Arena;
+pub(crate) use chunk::DeviceChunk;
+pub(super) use part::Part;
+pub(crate) use part::{FlatColumn, OutgoingPart, TextPlace};
+pub(super) use references::KeptOnHost;
+pub(super) use writer::UploadWriter;

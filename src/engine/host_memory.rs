@@ -1,0 +1,96 @@
+//! A sort's use of its host's memory budget, and the copies of rows that it keeps for recovery.
+//!
+//! A sort starts with enough memory, and keeps every row on the host so that the CPU can take over
+//! after a fault. When the host refuses a reservation, the recovery copies go first. If that does not
+//! make room, the sort is *short of memory* for good: rows then live only on the device or the disk.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use arrow::array::RecordBatch;
+use parking_lot::Mutex;
+
+use super::host::Host;
+use super::host_rows::{HostRows, Reservation};
+use super::layout::RowsSize;
+
+type CopiedRows = Mutex<Option<Vec<Arc<HostRows>>>>;
+
+/// The rows of a run that another thread is sorting, for the CPU if that fails.
+#[derive(Clone)]
+pub(super) struct RecoveryCopy(Arc<CopiedRows>);
+
+impl RecoveryCopy {
+    pub fn is_held(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
+    /// `None` if some rows were only on the device, or if the host has needed their memory since.
+    pub fn take(&self) -> Option<Vec<Arc<HostRows>>> {
+        self.0.lock().take()
+    }
+}
+
+pub(super) struct HostMemory {
+    host: Arc<dyn Host>,
+    is_short: AtomicBool,
+    recovery_copies: Mutex<Vec<Weak<CopiedRows>>>,
+}
+
+impl HostMemory {
+    pub fn new(host: &Arc<dyn Host>) -> Self {
+        Self {
+            host: Arc::clone(host),
+            is_short: AtomicBool::new(false),
+            recovery_copies: Mutex::default(),
+        }
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
+    }
+
+    /// Has the effect of a refusal.
+    pub fn note_shortage(&self) {
+        if !self.is_short.swap(true, Relaxed) {
+            self.drop_recovery_copies();
+        }
+    }
+
+    /// `None` if the host refuses, which leaves the sort short of memory.
+    pub fn reserve(&self, bytes: usize) -> Option<Arc<Reservation>> {
+        let reserve = || Reservation::try_new(&self.host, bytes);
+        let reservation = reserve().or_else(|| {
+            // A run that is being downloaded is on the host twice, which is no reason to spill.
+            (!self.is_short()).then(|| self.drop_recovery_copies())?;
+            reserve()
+        });
+        self.is_short.fetch_or(reservation.is_none(), Relaxed);
+        reservation.map(Arc::new)
+    }
+
+    /// Holds batches, under a reservation if the host grants one.
+    pub fn hold(&self, batches: Vec<RecordBatch>, size: RowsSize) -> HostRows {
+        // A quarter more stands for the input that we have freed and the allocator still has.
+        let reservations = Vec::from_iter(self.reserve(size.host + size.host / 4));
+        HostRows {
+            batches,
+            size,
+            reservations,
+        }
+    }
+
+    /// Keeps `rows` until the result drops, or until the host first runs out of room.
+    pub fn keep_for_recovery(&self, rows: Option<Vec<Arc<HostRows>>>) -> RecoveryCopy {
+        let (copy, mut copies) = (Arc::new(Mutex::new(rows)), self.recovery_copies.lock());
+        copies.retain(|earlier| earlier.strong_count() > 0);
+        copies.push(Arc::downgrade(&copy));
+        RecoveryCopy(copy)
+    }
+
+    fn drop_recovery_copies(&self) {
+        for copy in self.recovery_copies.lock().iter().filter_map(Weak::upgrade) {
+            *copy.lock() = None;
+        }
+    }
+}
