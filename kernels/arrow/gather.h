@@ -3,7 +3,7 @@
 #include "arrow/items.h"
 
 // `src/columns/gather/task.rs` describes these.
-enum Form : u32 { FIXED, WIDE, BITS, OFFSETS, VIEWS, LIST, VALIDITY, NUMBERS };
+enum Form : u32 { FIXED, WIDE, BITS, OFFSETS, VIEWS, LIST, VALIDITY };
 
 struct Task {
     Selection selection;
@@ -122,12 +122,6 @@ DEVICE u32 store_in_sequence(const Task& task, const Item& item, const Cell& cel
 KERNEL(BLOCK) gather(Table table, const Task* tasks) {
     const Task task = tasks[blockIdx.x];
     const Selection& selection = task.selection;
-    if (task.form == NUMBERS) {
-        for (u32 index = threadIdx.x; index < selection.row_count; index += BLOCK) {
-            store_number(task, task.first_item + index, selection.rows[index]);
-        }
-        return;
-    }
     u32 start = task.start;
     for_each_item(table, selection, task.first_item, [&](const Item& item) {
         const Cell cell = item.exists ? cell_at(table, selection.column, item.place) : Cell{};

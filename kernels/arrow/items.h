@@ -46,16 +46,17 @@ DEVICE u32 descend(const Table& table, const Selection& selection, Place& place)
 }
 
 // Calls `visit` with the selected items in order, numbered from `begin`. All threads of the block call
-// it together, so it may use barriers. If the array is in no list, `begin` is a multiple of WAVE.
+// it together, so it may use barriers.
 template <class Visit> DEVICE void for_each_item(const Table& table, const Selection& selection, u64 begin, Visit visit) {
     __shared__ BlockScan<u64, BLOCK> scan;
     __shared__ ItemRanges ranges;
-    const bool is_nested = selection.depth > 0;
+    // Otherwise each thread has the one item of its own row.
+    const bool is_searched = selection.depth > 0 || begin % WAVE != 0;
     for (u64 first_row = 0; first_row < selection.row_count; first_row += BLOCK) {
         const bool has_row = first_row + threadIdx.x < selection.row_count;
         Place place = has_row ? locate(table, selection.rows[first_row + threadIdx.x]) : Place{};
         u64 count = lesser(selection.row_count - first_row, u64(BLOCK));
-        if (is_nested) {
+        if (is_searched) {
             const u32 items = has_row ? descend(table, selection, place) : 0;
             // The scan's barriers also end the last round's reads of `ranges`.
             const u64 before = scan.exclusive_sum(items, count);
@@ -67,7 +68,7 @@ template <class Visit> DEVICE void for_each_item(const Table& table, const Selec
         for (u64 round = begin / WAVE * WAVE; round < end; round += BLOCK) {
             const u64 index = round + threadIdx.x;
             const bool exists = begin <= index && index < end;
-            if (is_nested && exists) {
+            if (is_searched && exists) {
                 const u32 row = first_end_after(ranges.ends, index);
                 place = ranges.firsts[row];
                 place.row += u32(index - (row > 0 ? ranges.ends[row - 1] : begin));

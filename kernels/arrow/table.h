@@ -2,7 +2,7 @@
 #pragma once
 #include "platform.h"
 
-// The block size of every kernel in this folder.
+// The block size of every kernel in this folder and in window/.
 constexpr u32 BLOCK = 256;
 
 DEVICE u64 thread_index() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }
@@ -17,7 +17,8 @@ struct Part {
     // If `narrow_width` is not 0, each value is this plus an unsigned number of that many bytes.
     // With `views`, it is added to their buffer numbers. For a list with no offsets, it is the length.
     i64 base;
-    u64 narrow_width;
+    u32 narrow_width;
+    u32 first_row;  // where the chunk starts, in a column whose buffers span all chunks
 };
 
 struct Table {
@@ -98,7 +99,7 @@ DEVICE u32 first_item(const Part& list, u32 row) { return list.offsets ? list.of
 
 DEVICE Cell cell_at(const Table& table, u32 column, Place place) {
     const Part& part = part_of(table, column, place.chunk);
-    bool valid = !part.validity || bit_at(part.validity, place.row);
-    u32 index = part.codes ? part.codes[place.row] : place.row;
-    return {part.values, part.offsets, part.views, part.base, u32(part.narrow_width), index, valid};
+    const u32 row = part.first_row + place.row;
+    const bool valid = !part.validity || bit_at(part.validity, row);
+    return {part.values, part.offsets, part.views, part.base, part.narrow_width, part.codes ? part.codes[row] : row, valid};
 }

@@ -28,17 +28,20 @@ mod views;
 
 pub(crate) use download::download;
 pub(crate) use gather::{Gather, GatherLimits, OutputColumn, gather_program};
+pub(crate) use host::copy_of;
 #[cfg(feature = "parquet")]
 pub(crate) use host::merge_in_order;
 #[cfg(feature = "datafusion")]
 pub(crate) use host::{Categories, HostColumn, with_column, with_shared_dictionaries};
 pub(crate) use launch::{BLOCK, block_each, blocks_for, thread_each};
+#[cfg(feature = "datafusion")]
+pub(crate) use size::moved_bytes;
 pub use size::used_bytes;
 pub(crate) use size::{Allocations, array_bytes, own_bytes};
 #[cfg(feature = "datafusion")]
 pub(crate) use split::in_fitting_batches;
 pub(crate) use split::slices;
-pub(crate) use table::{DeviceTable, TableView};
+pub(crate) use table::{ComputedColumn, ComputedValues, DeviceTable, TableView};
 pub(crate) use tree::{Node, Storage};
 #[cfg(feature = "datafusion")]
 pub(crate) use types::holds_ordered_dictionary;

@@ -7,7 +7,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
 use super::tree::{Kind, ListOffsets, children_of};
-use super::views::Views;
+use super::views::{TextUse, Views};
 
 /// The structs of an array and its buffers, which outweigh the values in a batch of one row.
 const ARRAY_OVERHEAD: usize = 128;
@@ -15,22 +15,34 @@ const ARRAY_OVERHEAD: usize = 128;
 /// About the bytes that the rows of `batch` would take in a batch of their own.
 pub fn used_bytes(batch: &RecordBatch) -> usize {
     let columns = batch.columns().iter();
-    let bytes = columns.map(|column| tree_bytes(column, |views| views.max_distinct_bytes()));
+    let bytes =
+        columns.map(|column| tree_bytes(column, &TextUse::max_distinct_bytes, shared_bytes));
     bytes.sum::<usize>() + ARRAY_OVERHEAD
 }
 
 /// The same for one array, if each row had its own copy of the text that views share.
 pub(crate) fn array_bytes(array: &dyn Array) -> usize {
-    tree_bytes(array, |views| views.copied_bytes())
+    tree_bytes(array, &|text| text.copied, shared_bytes)
 }
 
-fn tree_bytes(array: &dyn Array, text_bytes: fn(&Views<'_>) -> usize) -> usize {
+/// The bytes that move when the rows do, given how much of the text of its views moves with them.
+#[cfg(feature = "datafusion")]
+pub(crate) fn moved_bytes(array: &dyn Array, text_bytes: impl Fn(TextUse) -> usize) -> usize {
+    let bytes = |array: &dyn Array| tree_bytes(array, &text_bytes, |_| 0);
+    bytes(array).saturating_sub(bytes(&array.slice(0, 0)))
+}
+
+fn tree_bytes(
+    array: &dyn Array,
+    text_bytes: &dyn Fn(TextUse) -> usize,
+    value_bytes: fn(&dyn Array) -> usize,
+) -> usize {
     let elsewhere = match Kind::of(array.data_type()) {
-        Kind::Dictionary | Kind::OnHost => shared_bytes(array),
-        _ => Views::of(array).map_or(0, |views| text_bytes(&views)),
+        Kind::Dictionary | Kind::OnHost => value_bytes(array),
+        _ => Views::of(array).map_or(0, |views| text_bytes(views.text_use())),
     };
     let children = children_of(array).into_iter();
-    let children = children.map(|child| tree_bytes(&child, text_bytes));
+    let children = children.map(|child| tree_bytes(&child, text_bytes, value_bytes));
     own_bytes(array) + elsewhere + children.sum::<usize>()
 }
 

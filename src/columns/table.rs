@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
+
 use super::directory::Directory;
 use super::narrow::Bounds;
 use super::tree::{Kind, Node};
-use super::upload::{DeviceChunk, KeptOnHost, Part};
+use super::upload::{DeviceChunk, KeptOnHost, Part, UploadedPart};
 use crate::device::{DeviceBuffer, DevicePtr, Stream, kernel_struct};
 use crate::{Error, Result};
+
+/// That of the widest number.
+const MAX_COMPUTED_WIDTH: usize = 32;
 
 kernel_struct! {
     /// A table as a kernel argument. `kernels/arrow/table.h` describes the fields.
@@ -25,10 +30,46 @@ pub(crate) struct DeviceTable {
     pub rows: usize,
     pub view: TableView,
     chunks: Vec<Arc<DeviceChunk>>,
-    starts: Vec<u32>,
-    /// For each column, what all its chunks point to.
-    kept: Vec<KeptOnHost>,
-    _index: DeviceBuffer<u8>,
+    directory: Directory,
+    columns: Vec<Column>,
+    /// Column by column, then chunk by chunk.
+    parts: Vec<Part>,
+    /// What the view and the parts of computed columns point to.
+    buffers: Vec<DeviceBuffer<u8>>,
+}
+
+/// What is known of a column over all its chunks.
+#[derive(Default)]
+pub(super) struct Column {
+    /// How many items it has, which inside a list is not the number of rows.
+    pub len: usize,
+    /// Among the rows to sort, as is the next.
+    pub has_nulls: bool,
+    first_valid_row: Option<usize>,
+    pub has_null_defaults: bool,
+    /// Set if it is narrowed in every chunk that has a value.
+    pub bounds: Option<Bounds>,
+    pub kept: KeptOnHost,
+}
+
+/// A column that a kernel has written, in one piece.
+pub(crate) struct ComputedColumn {
+    pub kind: ComputedValues,
+    pub values: DeviceBuffer<u8>,
+    /// `None` if there are no nulls.
+    pub validity: Option<DeviceBuffer<u32>>,
+    pub len: usize,
+    pub null_count: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ComputedValues {
+    /// As Arrow has them.
+    Plain,
+    /// 64-bit integers, stored as `u32`.
+    Counts,
+    /// The `u32` offsets of lists.
+    ListOffsets,
 }
 
 impl DeviceTable {
@@ -43,88 +84,116 @@ impl DeviceTable {
         chunks: Vec<Arc<DeviceChunk>>,
         rows: usize,
     ) -> Result<Self> {
-        let Directory {
-            starts,
-            entries,
-            shift,
-        } = Directory::new(chunks.iter().map(|chunk| chunk.rows));
+        let directory = Directory::new(chunks.iter().map(|chunk| chunk.rows));
+        let sorted_chunks = directory
+            .starts
+            .partition_point(|start| (*start as usize) < rows);
         let nodes = Vec::from_iter(trees.iter().flat_map(Node::flatten));
-        let (mut parts, mut kept) = (Vec::new(), Vec::new());
+        let (mut parts, mut columns) = (Vec::new(), Vec::new());
         for column in 0..chunks[0].parts.len() {
-            let kind = nodes.get(column).map(|node| node.kind);
-            kept.push(join_parts(&chunks, column, kind, &mut parts)?);
+            let uploaded = Vec::from_iter(chunks.iter().map(|chunk| &chunk.parts[column]));
+            let (sorted, defaults) = uploaded.split_at(sorted_chunks);
+            let mut first_rows = directory.starts.iter().zip(sorted);
+            let with_values = uploaded
+                .iter()
+                .filter(|part| part.len > 0 && part.first_valid_row.is_some());
+            columns.push(Column {
+                len: uploaded.iter().map(|part| part.len).sum(),
+                has_nulls: sorted.iter().any(|part| part.has_nulls),
+                first_valid_row: first_rows
+                    .find_map(|(start, part)| Some(*start as usize + part.first_valid_row?)),
+                has_null_defaults: defaults.iter().any(|part| part.has_nulls),
+                bounds: (with_values.map(|part| part.bounds))
+                    .reduce(|all, next| Some(all?.union(next?)))
+                    .flatten(),
+                kept: join_parts(
+                    &uploaded,
+                    nodes.get(column).map(|node| node.kind),
+                    &mut parts,
+                )?,
+            });
         }
 
         stream.follow(uploads)?;
         chunks
             .iter()
             .try_for_each(|chunk| chunk.slab.read_on(stream).map(drop))?;
-        let sections: [&[u8]; 3] = [
-            bytemuck::cast_slice(&parts),
-            bytemuck::cast_slice(&starts),
-            bytemuck::cast_slice(&entries),
-        ];
-        let index = stream.upload(&sections.concat())?;
-        let base = index.read_on(stream)?;
-        let chunk_starts = base.offset(sections[0].len()).cast();
-        let view = TableView {
-            chunk_starts,
-            directory: chunk_starts.offset(starts.len()),
-            parts: base.cast(),
-            chunks: chunks.len() as u32,
-            directory_shift: shift,
-        };
+        let (view, index) = upload_index(stream, &directory, &parts)?;
         Ok(Self {
             rows,
             view,
             chunks,
-            starts,
-            kept,
-            _index: index,
+            directory,
+            columns,
+            parts,
+            buffers: vec![index],
         })
     }
 
-    /// The chunks that hold the rows to sort, each with its first row.
-    fn sorted_chunks(&self) -> impl Iterator<Item = (usize, &DeviceChunk)> {
-        let starts = self.starts.iter().map(|start| *start as usize);
-        starts
-            .zip(self.chunks.iter().map(Arc::as_ref))
-            .take_while(|(start, _)| *start < self.rows)
+    /// Adds a column whose rows start at the table's first. In the rows of defaults it is null.
+    pub fn add_column(
+        &mut self,
+        stream: &Stream,
+        field: &FieldRef,
+        column: ComputedColumn,
+    ) -> Result<Node> {
+        let mut keep = |buffer: DeviceBuffer<u8>| self.buffers.push_mut(buffer).read_on(stream);
+        let (values, is_counts) = (keep(column.values)?, column.kind == ComputedValues::Counts);
+        let validity = column.validity.map(|bits| keep(bits.cast()?)).transpose()?;
+        let zeros = keep(stream.zeroed(MAX_COMPUTED_WIDTH)?)?;
+        let part = |&first_row: &u32| {
+            let is_default = first_row as usize >= self.rows;
+            Part {
+                values: if is_default { zeros } else { values },
+                offsets: match column.kind {
+                    ComputedValues::ListOffsets => values.cast(),
+                    _ => DevicePtr::NULL,
+                },
+                validity: if is_default {
+                    zeros
+                } else {
+                    validity.unwrap_or_default()
+                },
+                narrow_width: if is_counts { 4 } else { 0 },
+                first_row: if is_default { 0 } else { first_row },
+                ..Part::default()
+            }
+        };
+        let parts = Vec::from_iter(self.directory.starts.iter().map(part));
+        self.parts.extend(parts);
+        let (view, index) = upload_index(stream, &self.directory, &self.parts)?;
+        (self.view, self.buffers[0]) = (view, index);
+        self.columns.push(Column {
+            len: column.len,
+            has_nulls: column.null_count > 0,
+            // Only keys that are text need a row that is valid itself.
+            first_valid_row: (column.null_count < column.len).then_some(0),
+            has_null_defaults: true,
+            bounds: is_counts.then_some(Bounds::U32),
+            kept: KeptOnHost::default(),
+        });
+        let mut node = Node::new(field, &mut (self.columns.len() - 1));
+        // A computed list has its items in another column.
+        node.children.clear();
+        Ok(node)
+    }
+
+    /// Those of a column that was added.
+    pub fn computed_values(&self, column: &Node) -> DevicePtr<u8> {
+        self.parts[column.id * self.chunks.len()].values
     }
 
     /// Whether any row to sort is null.
     pub fn has_nulls(&self, column: usize) -> bool {
-        self.sorted_chunks()
-            .any(|(_, chunk)| chunk.parts[column].has_nulls)
-    }
-
-    /// The same with the rows that follow those.
-    pub(super) fn has_nulls_anywhere(&self, column: usize) -> bool {
-        (self.chunks.iter()).any(|chunk| chunk.parts[column].has_nulls)
+        self.columns[column].has_nulls
     }
 
     pub fn first_valid_row(&self, column: usize) -> Option<usize> {
-        self.sorted_chunks()
-            .find_map(|(start, chunk)| Some(start + chunk.parts[column].first_valid_row?))
+        self.columns[column].first_valid_row
     }
 
-    /// Those of a column that is narrowed in every chunk that has some of it.
-    pub(super) fn bounds(&self, column: usize) -> Option<Bounds> {
-        let parts = self.chunks.iter().map(|chunk| &chunk.parts[column]);
-        let each = parts.filter(|part| part.len > 0).map(|part| part.bounds);
-        each.reduce(|all, next| Some(all?.union(next?)))?
-    }
-
-    /// How many items a column has, which inside a list is not the number of rows.
-    pub(super) fn len_of(&self, column: usize) -> usize {
-        self.chunks
-            .iter()
-            .map(|chunk| chunk.parts[column].len)
-            .sum()
-    }
-
-    pub(super) fn kept_on_host(&self, column: usize) -> &KeptOnHost {
-        &self.kept[column]
+    pub(super) fn column(&self, column: usize) -> &Column {
+        &self.columns[column]
     }
 
     /// The size of the columns at their full width.
@@ -133,16 +202,39 @@ impl DeviceTable {
     }
 }
 
+/// It waits for the stream.
+fn upload_index(
+    stream: &Stream,
+    directory: &Directory,
+    parts: &[Part],
+) -> Result<(TableView, DeviceBuffer<u8>)> {
+    let sections: [&[u8]; 3] = [
+        bytemuck::cast_slice(parts),
+        bytemuck::cast_slice(&directory.starts),
+        bytemuck::cast_slice(&directory.entries),
+    ];
+    let index = stream.upload(&sections.concat())?;
+    let base = index.read_on(stream)?;
+    let chunk_starts = base.offset(sections[0].len()).cast();
+    let view = TableView {
+        chunk_starts,
+        directory: chunk_starts.offset(directory.starts.len()),
+        parts: base.cast(),
+        chunks: directory.starts.len() as u32,
+        directory_shift: directory.shift,
+    };
+    Ok((view, index))
+}
+
 /// Appends each chunk's part of a column to `parts`. Every chunk numbered its codes and text buffers
 /// from 0, and its part now adds where they are in the result.
 fn join_parts(
-    chunks: &[Arc<DeviceChunk>],
-    column: usize,
+    chunks: &[&UploadedPart],
     kind: Option<Kind>,
     parts: &mut Vec<Part>,
 ) -> Result<KeptOnHost> {
     let mut all = KeptOnHost::default();
-    for uploaded in chunks.iter().map(|chunk| &chunk.parts[column]) {
+    for uploaded in chunks {
         let KeptOnHost { values, text } = &uploaded.kept;
         let first = match kind {
             Some(Kind::Dictionary) => all.values.find_or_append(values.arrays()),

@@ -70,7 +70,7 @@ impl Kind {
 }
 
 /// One array in a column's type.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Node {
     /// Its column on the device.
     pub id: usize,

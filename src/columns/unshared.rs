@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::error::ArrowError;
 
-use super::host::gather;
+use super::host::copy_of;
 use super::size::array_bytes;
 
 /// `slice`, with a copy of each column that uses less than half of its buffers.
@@ -23,10 +23,7 @@ pub fn unshared(slice: &RecordBatch) -> Result<RecordBatch, ArrowError> {
 pub(crate) fn unshared_column(slice: &RecordBatch, column: usize) -> Result<ArrayRef, ArrowError> {
     let values = slice.column(column);
     match values.get_buffer_memory_size() > 2 * array_bytes(values) {
-        true => gather(
-            &[values],
-            &Vec::from_iter((0..values.len()).map(|row| (0, row))),
-        ),
+        true => copy_of(values),
         false => Ok(values.clone()),
     }
 }

@@ -30,6 +30,20 @@ pub(crate) struct TextUse {
 }
 
 impl TextUse {
+    /// With the rows of `earlier` too, whose buffers are among these.
+    pub fn after(self, earlier: Self) -> Self {
+        Self {
+            rows: self.rows + earlier.rows,
+            copied: self.copied + earlier.copied,
+            ..self
+        }
+    }
+
+    /// A bound on the text, with one copy of each.
+    pub fn max_distinct_bytes(self) -> usize {
+        self.copied.min(self.stored)
+    }
+
     pub fn is_short(self) -> bool {
         self.copied <= SHORT_TEXT_BYTES * self.rows
     }
@@ -95,11 +109,6 @@ impl<'a> Views<'a> {
         }
         let outside = |view: &u128| if is_inline(view) { 0 } else { length(view) };
         self.views.iter().map(outside).sum()
-    }
-
-    /// A bound on the text outside the views, with one copy of each.
-    pub fn max_distinct_bytes(&self) -> usize {
-        self.copied_bytes().min(self.stored_bytes())
     }
 
     pub fn text_use(&self) -> TextUse {

@@ -68,6 +68,12 @@ macro_rules! numbers {
 }
 numbers!(u8 u16 u32 u64 i32 i64);
 
+impl KernelType for f64 {
+    fn name() -> String {
+        "double".into()
+    }
+}
+
 impl<T: KernelType, const COUNT: usize> KernelType for [T; COUNT] {
     fn name() -> String {
         format!("gpu_sort_abi::Array<{}, {COUNT}>", T::name())

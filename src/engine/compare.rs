@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 
-use super::spec::SortKey;
+use super::sort_key::SortKey;
 use crate::Result;
 use crate::columns::Storage;
 use crate::keys::FloatOrder;

@@ -11,6 +11,7 @@ use super::host_memory::HostMemory;
 use super::layout::DeviceLayout;
 use super::metrics::SortMetrics;
 use super::spec::SortSpec;
+use super::text_chooser::TextChooser;
 use crate::Result;
 use crate::device::Stream;
 use crate::keys::FloatOrder;
@@ -24,9 +25,10 @@ pub(super) struct SortContext {
     pub memory: HostMemory,
     pub metrics: Arc<SortMetrics>,
     pub queue: QueueShare,
+    pub text_chooser: TextChooser,
     /// The nodes whose text has stayed on the host for any input batch. Sorting scatters the rows that
     /// share a text, so for sorted runs this choice stands.
-    pub text_on_host: Mutex<BTreeSet<usize>>,
+    text_on_host: Mutex<BTreeSet<usize>>,
 }
 
 impl SortContext {
@@ -41,8 +43,17 @@ impl SortContext {
             memory: HostMemory::new(&host),
             host,
             queue: QueueShare::new(),
+            text_chooser: TextChooser::default(),
             text_on_host: Mutex::default(),
         })
+    }
+
+    pub fn text_on_host(&self) -> Vec<usize> {
+        self.text_on_host.lock().iter().copied().collect()
+    }
+
+    pub fn note_text_on_host(&self, nodes: &[usize]) {
+        self.text_on_host.lock().extend(nodes);
     }
 
     /// The GPU for the next run, which is another than the one that `refused` it, if there is one.

@@ -11,7 +11,7 @@ use futures::FutureExt;
 
 use super::context::SortContext;
 use super::gpu::{DeviceBudget, Lease, TaskHandle};
-use super::host_rows::Reservation;
+use super::host_memory::SharedBuffers;
 use crate::Result;
 use crate::columns::{Gather, download};
 use crate::device::{Slabs, Stream};
@@ -22,7 +22,7 @@ pub(super) struct Download(Gather);
 /// What covers a run's memory until its download ends.
 pub(super) struct Claims {
     pub _device: Lease,
-    pub _host: Vec<Arc<Reservation>>,
+    pub _host: SharedBuffers,
 }
 
 impl Download {

@@ -4,15 +4,18 @@
 //! after a fault. When the host refuses a reservation, the recovery copies go first. If that does not
 //! make room, the sort is *short of memory* for good: rows then live only on the device or the disk.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use parking_lot::Mutex;
 
 use super::host::Host;
 use super::host_rows::{HostRows, Reservation};
-use super::layout::RowsSize;
+use super::layout::{DeviceLayout, RowsSize};
 
 type CopiedRows = Mutex<Option<Vec<Arc<HostRows>>>>;
 
@@ -31,10 +34,44 @@ impl RecoveryCopy {
     }
 }
 
+/// A buffer that rows only point to, such as a dictionary. It is reserved once for all runs that use it.
+struct SharedBuffer {
+    /// Held so that no other buffer gets its address.
+    _buffer: Buffer,
+    reservation: Option<Arc<Reservation>>,
+}
+
+/// The shared buffers of one run.
+#[derive(Clone, Default)]
+pub(super) struct SharedBuffers {
+    by_address: HashMap<usize, Arc<SharedBuffer>, foldhash::fast::RandomState>,
+    pub bytes: usize,
+    /// Those for which the host had no room.
+    pub unreserved_bytes: usize,
+}
+
+impl SharedBuffers {
+    pub fn add(&mut self, memory: &HostMemory, layout: &DeviceLayout, rows: &HostRows) {
+        for batch in &rows.batches {
+            layout.host_buffers(batch, &rows.size, |buffer| {
+                if let Entry::Vacant(entry) = self.by_address.entry(buffer.data_ptr().addr().get())
+                {
+                    let shared = memory.share(*entry.key(), buffer);
+                    self.bytes += buffer.capacity();
+                    self.unreserved_bytes +=
+                        shared.reservation.as_ref().map_or(buffer.capacity(), |_| 0);
+                    entry.insert(shared);
+                }
+            });
+        }
+    }
+}
+
 pub(super) struct HostMemory {
     host: Arc<dyn Host>,
     is_short: AtomicBool,
     recovery_copies: Mutex<Vec<Weak<CopiedRows>>>,
+    shared_buffers: Mutex<HashMap<usize, Weak<SharedBuffer>>>,
 }
 
 impl HostMemory {
@@ -43,6 +80,7 @@ impl HostMemory {
             host: Arc::clone(host),
             is_short: AtomicBool::new(false),
             recovery_copies: Mutex::default(),
+            shared_buffers: Mutex::default(),
         }
     }
 
@@ -58,7 +96,7 @@ impl HostMemory {
     }
 
     /// `None` if the host refuses, which leaves the sort short of memory.
-    pub fn reserve(&self, bytes: usize) -> Option<Arc<Reservation>> {
+    fn reserve(&self, bytes: usize) -> Option<Arc<Reservation>> {
         let reserve = || Reservation::try_new(&self.host, bytes);
         let reservation = reserve().or_else(|| {
             // A run that is being downloaded is on the host twice, which is no reason to spill.
@@ -67,6 +105,24 @@ impl HostMemory {
         });
         self.is_short.fetch_or(reservation.is_none(), Relaxed);
         reservation.map(Arc::new)
+    }
+
+    fn share(&self, address: usize, buffer: &Buffer) -> Arc<SharedBuffer> {
+        let mut known = self.shared_buffers.lock();
+        if let Some(shared) = known.get(&address).and_then(Weak::upgrade) {
+            return shared;
+        }
+        if known.len() == known.capacity() {
+            known.retain(|_, shared| shared.strong_count() > 0);
+            let room = known.len();
+            known.reserve(room);
+        }
+        let shared = Arc::new(SharedBuffer {
+            _buffer: buffer.clone(),
+            reservation: self.reserve(buffer.capacity()),
+        });
+        known.insert(address, Arc::downgrade(&shared));
+        shared
     }
 
     /// Holds batches, under a reservation if the host grants one.

@@ -1,21 +1,22 @@
 //! Which arrays of a sort go to the device, in what form, and how much memory they take.
 
-use std::collections::HashMap;
-
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::Buffer;
 
+use super::sort_key::SortKey;
 use super::spec::SortSpec;
+use super::window_spec::{Window, WindowFunction};
 use crate::Result;
-use crate::columns::{
-    Node, OutgoingPart, Storage, TextPlace, TextUse, Views, array_bytes, own_bytes,
-};
+use crate::columns::{Node, OutgoingPart, Storage, TextPlace, Views, array_bytes, own_bytes};
 use crate::keys::{Flattening, FloatOrder, Key};
 
 /// The device's columns: the nodes of each input column's tree, and then the keys that were made flat.
 pub(super) struct DeviceLayout {
     pub trees: Vec<Node>,
+    /// Those of the first sort.
     pub keys: Vec<Key>,
+    /// Every key on a pushed column, in any sort or function.
+    all_keys: Vec<(SortKey, Key)>,
     /// The keys that are not flat, each with its input column.
     flattened: Vec<(usize, Flattening)>,
     nodes: usize,
@@ -52,12 +53,23 @@ impl DeviceLayout {
     pub fn new(spec: &SortSpec, floats: FloatOrder) -> Result<Self> {
         let (fields, mut nodes) = (spec.schema.fields(), 0);
         let trees = Vec::from_iter(fields.iter().map(|field| Node::new(field, &mut nodes)));
-        let (mut keys, mut flattened) = (Vec::new(), Vec::new());
-        for key in &spec.keys {
+        let later_sorts = spec
+            .window
+            .iter()
+            .flat_map(Window::sorts)
+            .flatten()
+            .copied();
+        let wanted = spec.keys.iter().copied().chain(later_sorts);
+        let wanted = wanted.chain(spec.functions().flat_map(WindowFunction::keys));
+        let (mut all_keys, mut flattened) = (Vec::<(SortKey, Key)>::new(), Vec::new());
+        for key in wanted.filter(|key| key.column < fields.len()) {
+            if all_keys.iter().any(|(known, _)| *known == key) {
+                continue;
+            }
             let key_type = fields[key.column].data_type();
             let flattening = Flattening::new(key_type, key.options)?;
             let is_flat = Storage::of(key_type).is_some();
-            keys.push(Key {
+            let on_device = Key {
                 column: if is_flat {
                     trees[key.column].id
                 } else {
@@ -66,18 +78,34 @@ impl DeviceLayout {
                 data_type: flattening.data_type.clone(),
                 options: flattening.options,
                 floats: if is_flat { floats } else { FloatOrder::Total },
-            });
+            };
+            all_keys.push((key, on_device));
             flattened.extend((!is_flat).then_some((key.column, flattening)));
         }
-        Ok(Self {
+        let mut layout = Self {
             trees,
-            keys,
+            keys: Vec::new(),
+            all_keys,
             flattened,
             nodes,
-        })
+        };
+        layout.keys = spec
+            .keys
+            .iter()
+            .filter_map(|key| layout.key(*key))
+            .cloned()
+            .collect();
+        Ok(layout)
     }
 
-    fn walk<'a>(&'a self, batch: &RecordBatch, mut visit: impl FnMut(&'a Node, &ArrayRef)) {
+    /// `None` for a key on the result of a function.
+    pub fn key(&self, key: SortKey) -> Option<&Key> {
+        let known = self.all_keys.iter().find(|(known, _)| *known == key);
+        known.map(|(_, on_device)| on_device)
+    }
+
+    /// Visits every node with its items in `batch`.
+    pub fn walk<'a>(&'a self, batch: &RecordBatch, mut visit: impl FnMut(&'a Node, &ArrayRef)) {
         for (tree, column) in self.trees.iter().zip(batch.columns()) {
             tree.walk(column, &mut visit);
         }
@@ -86,7 +114,7 @@ impl DeviceLayout {
     fn text_place(&self, node: &Node, text_on_host: &[usize]) -> TextPlace {
         match text_on_host.contains(&node.id) {
             false => TextPlace::Device,
-            true if self.keys.iter().any(|key| key.column == node.id) => TextPlace::Both,
+            true if self.all_keys.iter().any(|(_, key)| key.column == node.id) => TextPlace::Both,
             true => TextPlace::Host,
         }
     }
@@ -116,7 +144,7 @@ impl DeviceLayout {
                 (Some(views), TextPlace::Device) => both += views.copied_bytes(),
                 // A code for each row, and an offset for each text.
                 (Some(views), TextPlace::Both) => {
-                    device_only += 8 * array.len() + views.max_distinct_bytes()
+                    device_only += 8 * array.len() + views.text_use().max_distinct_bytes()
                 }
                 _ => {}
             }
@@ -141,49 +169,5 @@ impl DeviceLayout {
         self.walk(batch, |node, array| {
             node.host_buffers(array, size.text_on_host.contains(&node.id), &mut visit);
         });
-    }
-}
-
-/// Chooses, batch by batch, the view arrays whose text stays on the host.
-///
-/// A batch is judged together with the earlier ones over the same buffers, since the rows that share a
-/// text after a join are far apart.
-#[derive(Default)]
-pub(super) struct TextChooser {
-    /// For each node: the first of its latest buffers, and the text of all rows that pointed into those.
-    latest: HashMap<usize, (Buffer, TextUse)>,
-}
-
-impl TextChooser {
-    /// By [`TextUse::stays_on_host`].
-    pub fn choose(
-        &mut self,
-        layout: &DeviceLayout,
-        batch: &RecordBatch,
-        keeps_long_text: bool,
-    ) -> Vec<usize> {
-        let mut on_host = Vec::new();
-        layout.walk(batch, |node, array| {
-            let Some(views) = Views::of(array) else {
-                return;
-            };
-            let mut text = views.text_use();
-            let Some(first) = views.buffers.first().filter(|_| !text.is_short()) else {
-                return;
-            };
-            if let Some((_, earlier)) = self
-                .latest
-                .get(&node.id)
-                .filter(|(known, _)| known.ptr_eq(first))
-            {
-                text.rows += earlier.rows;
-                text.copied += earlier.copied;
-            }
-            self.latest.insert(node.id, (first.clone(), text));
-            if text.stays_on_host(keeps_long_text) {
-                on_host.push(node.id);
-            }
-        });
-        on_host
     }
 }

@@ -1,9 +1,10 @@
 //! Drops the rows that a limit rules out, before their upload.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
 
 use super::compare::BoundaryRow;
+use super::layout::DeviceLayout;
 use super::spec::SortSpec;
 use crate::Result;
 use crate::columns::compact_views;
@@ -20,16 +21,30 @@ pub(super) fn prune(
     let Some(threshold) = threshold else {
         return Ok(batch.clone());
     };
-    let kept = filter_record_batch(batch, &threshold.rows_before(&spec.keys, batch)?)?;
-    if kept.num_rows() == batch.num_rows() || kept.num_rows() == 0 {
-        return Ok(kept);
-    }
-    let columns = kept.columns().iter().map(compact_views);
-    let columns = columns.collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(kept.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        kept.schema(),
-        columns,
-        &options,
+    Ok(filter_record_batch(
+        batch,
+        &threshold.rows_before(&spec.keys, batch)?,
+    )?)
+}
+
+/// `batch`, with its own copy of the text of views, except in the columns that have one of the `shared` nodes.
+pub(super) fn compacted(
+    layout: &DeviceLayout,
+    batch: &RecordBatch,
+    shared: &[usize],
+) -> Result<RecordBatch> {
+    let columns = layout
+        .trees
+        .iter()
+        .zip(batch.columns())
+        .map(
+            |(tree, column)| match tree.flatten().iter().any(|node| shared.contains(&node.id)) {
+                true => Ok(column.clone()),
+                false => compact_views(column),
+            },
+        );
+    Ok(RecordBatch::try_new(
+        batch.schema(),
+        columns.collect::<Result<_, _>>()?,
     )?)
 }

@@ -37,16 +37,25 @@ mod pending;
 mod pipeline;
 mod runs;
 mod sizes;
+mod sort_key;
 mod sorter;
 mod spec;
+mod text_chooser;
 mod upload;
 mod window;
+mod window_check;
+mod window_spec;
 
 pub use gpu::{Gpu, GpuState};
 pub use host::{Host, HostResult, SpillFile, SpillWriter, UnlimitedHost};
 pub use metrics::{MetricsSnapshot, SortMetrics};
+pub use runs::SortedBatch;
+pub use sort_key::SortKey;
 pub use sorter::{SortInput, SortedStream, Sorter};
-pub use spec::{Ranking, SortKey, SortSpec, Window, WindowFunction};
+pub use spec::SortSpec;
+pub use window_spec::{
+    FrameBound, FunctionKind, Ranking, Step, Window, WindowFunction, WindowRows,
+};
 
 pub use crate::columns::used_bytes;
 

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use arrow::array::RecordBatch;
 
 use super::context::SortContext;
-use super::layout::{RowsSize, TextChooser};
+use super::layout::RowsSize;
+use super::limit::compacted;
 use super::sizes::StepSizes;
 use crate::columns::{Allocations, slices};
 
@@ -24,7 +25,6 @@ pub(super) struct Pending {
     slices: VecDeque<Slice>,
     /// The host memory that they hold.
     bytes: usize,
-    text: TextChooser,
     /// What the latest slice points to.
     shared: Allocations,
 }
@@ -43,14 +43,27 @@ impl Pending {
     }
 
     /// Adds `batch` in slices of at most a chunk, or of one row.
-    pub fn add(&mut self, context: &SortContext, batch: &RecordBatch, sizes: StepSizes) {
+    ///
+    /// Views can hold far more text than they use, as after a filter or `substr`, and only what they use
+    /// is reserved. So if `batch` `is_filtered`, or memory is limited, they give up the rest.
+    pub fn add(
+        &mut self,
+        context: &SortContext,
+        batch: &RecordBatch,
+        is_filtered: bool,
+        sizes: StepSizes,
+    ) {
         let (rows, max_rows) = (batch.num_rows(), sizes.chunk_rows().min(MAX_SLICE_ROWS));
-        for slice in slices(batch, rows.div_ceil(rows.div_ceil(max_rows))) {
-            // Under a memory limit, text that stays on the host could make the sort spill.
-            let text_on_host =
-                self.text
-                    .choose(&context.layout, &slice, context.host.is_unlimited());
-            self.add_in_parts(context, slice, &text_on_host, sizes);
+        let is_unlimited = context.host.is_unlimited();
+        for mut slice in slices(batch, rows.div_ceil(rows.div_ceil(max_rows))) {
+            // Under a memory limit, long text that stays on the host could make the sort spill.
+            let text = context
+                .text_chooser
+                .choose(&context.layout, &slice, is_unlimited);
+            if is_filtered || !is_unlimited {
+                slice = compacted(&context.layout, &slice, &text.shared).unwrap_or(slice);
+            }
+            self.add_in_parts(context, slice, &text.on_host, sizes);
         }
     }
 

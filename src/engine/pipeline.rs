@@ -6,15 +6,16 @@ use std::time::Instant;
 use super::download::Download;
 use super::gpu::{MAX_TASKS_PER_WORKER, worker_count};
 use super::order::{Permutation, sort_rows};
-use super::spec::{SortSpec, Window};
+use super::spec::SortSpec;
 use super::upload::Upload;
 use super::window;
+use super::window_spec::{Window, WindowRows};
 use crate::Result;
 use crate::columns::{Gather, GatherLimits, OutputColumn};
 
 /// Sorts the rows of `source`. The result holds all the device memory that its batches will need.
 pub(super) async fn sort(source: &mut Upload, request: Request) -> Result<Download> {
-    // The source: chunks that did not go up as they arrived go up now.
+    // 1. Upload. Most chunks went up as they arrived, and the rest go now.
     let chunks = source.finish().await?;
 
     let gather = source.on_worker(move |context, budget, stream| {
@@ -23,25 +24,24 @@ pub(super) async fn sort(source: &mut Upload, request: Request) -> Result<Downlo
             &context.layout,
             request.window(&context.spec),
         );
-        // 1. Index the chunks as one table.
         let started = chunks.started;
-        let table = chunks.into_table(context, budget, stream, window)?;
+        let mut table = chunks.into_table(context, budget, stream, window)?;
         let uploaded = Instant::now();
-        // 2. Find the order of its rows. None of them moves.
+        // 2. Order: find the permutation that sorts the table. No row moves.
         let permutation = sort_rows(stream, &table, &layout.keys)?;
-        // 3. Compute the window functions. A filter on one of them shortens the permutation.
+        // 3. Windows: compute the window functions or aggregates, which may sort again or keep only some rows.
         let (permutation, functions) = match window {
-            Some(window) => window::evaluate(stream, &table, layout, window, permutation)?,
+            Some(window) => window::evaluate(stream, &mut table, layout, window, permutation)?,
             None => (permutation, Vec::new()),
         };
-        // 4. Plan the gather of each column in that order, a device batch at a time.
+        // 4. Gather: plan the batches that hold each column (a tree of arrays) in that order.
         let (schema, trees) = match request.columns {
             Columns::Output => (spec.output_schema(), &layout.trees[..spec.output_columns]),
             Columns::Pushed => (Arc::clone(&spec.schema), &layout.trees[..]),
         };
         let sorted = trees
             .iter()
-            .map(|tree| OutputColumn::Rows(tree, permutation.rows()));
+            .map(|tree| OutputColumn::rows(tree.clone(), permutation.rows()));
         let limits = request.limits(spec, &permutation);
         let gather = Gather::plan(
             stream,
@@ -55,7 +55,7 @@ pub(super) async fn sort(source: &mut Upload, request: Request) -> Result<Downlo
         Ok(gather)
     });
 
-    // The sink: workers gather each device batch and download it, as the consumer reads.
+    // 5. Download: as the consumer reads, workers run each batch's gather and copy it to the host.
     Ok(Download::new(gather.await?))
 }
 
@@ -85,12 +85,14 @@ impl Request {
     }
 
     fn limits(self, spec: &SortSpec, permutation: &Permutation) -> GatherLimits {
-        let is_filtered = self
-            .window(spec)
-            .is_some_and(|window| window.keep.is_some());
+        let (limit, is_filtered) = match self.window(spec).map(|window| window.rows) {
+            Some(WindowRows::First(rows)) => (Some(rows), false),
+            Some(WindowRows::TopRanks { .. } | WindowRows::Groups(_)) => (None, true),
+            Some(WindowRows::All) | None => (spec.limit, false),
+        };
         GatherLimits {
-            rows: permutation.len().min(spec.limit.unwrap_or(usize::MAX)),
-            kept_rows: spec.limit.or(is_filtered.then(|| permutation.len())),
+            rows: permutation.len().min(limit.unwrap_or(usize::MAX)),
+            kept_rows: limit.or(is_filtered.then(|| permutation.len())),
             batch_rows: self.batch_rows,
             batch_bytes: self.batch_bytes,
             scratch_bytes: self.scratch_bytes,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use parking_lot::{Mutex, RwLock};
 
@@ -16,8 +17,7 @@ use super::host::{BatchStream, Host};
 use super::limit::prune;
 use super::metrics::SortMetrics;
 use super::pending::Pending;
-use super::pipeline::Columns;
-use super::runs::{RunSet, Sorted};
+use super::runs::{RunSet, SortedBatch};
 use super::sizes::StepSizes;
 use super::spec::SortSpec;
 use super::upload::InputIndex;
@@ -90,30 +90,12 @@ impl Sorter {
             *pending.lock() = Pending::default();
         }
         let mut runs = self.0.runs.lock().await;
-        let Sorted {
-            mut batches,
-            columns,
-        } = runs.finish().await?;
+        let mut batches = runs.finish().await?;
         let first = batches.try_next().await?;
-        let is_windowed = columns == Columns::Output;
         // The stream ends only after this, so that a sort that is read to its end holds nothing.
         let cleared = stream::once(runs.clear()).try_filter_map(|()| future::ok(None));
-
-        let spec = &self.context().spec;
-        let mut batches = stream::iter(first.map(Ok))
-            .chain(batches)
-            .chain(cleared)
-            .boxed();
-        if !is_windowed && spec.window.is_none() {
-            let columns: Vec<_> = (0..spec.output_columns).collect();
-            batches = batches
-                .map(move |batch| Ok(batch?.project(&columns)?))
-                .boxed();
-        }
-        Ok(SortedStream {
-            batches,
-            is_windowed,
-        })
+        let batches = stream::iter(first.map(Ok)).chain(batches).chain(cleared);
+        Ok(SortedStream(batches.boxed()))
     }
 
     /// After an error, once pushes have stopped: every pushed row that can be in the answer.
@@ -165,7 +147,7 @@ impl Sorter {
         };
         runs.make_room(chunk.rows, chunk.size.device).await?;
         let (context, batches) = (self.context(), pending.lock().take_chunk(&chunk));
-        context.text_on_host.lock().extend(&chunk.size.text_on_host);
+        context.note_text_on_host(&chunk.size.text_on_host);
         runs.add(index, context.memory.hold(batches, chunk.size));
 
         self.0.threshold.write().clone_from(&runs.threshold);
@@ -187,6 +169,7 @@ impl SortInput {
         let (shared, context) = (&self.sorter.0, self.sorter.context());
         context.spec.check_batch(&batch)?;
         let threshold = shared.threshold.read().clone();
+        let pushed_rows = batch.num_rows();
         // After an error the rows are still added, so that `take_input` has them.
         let (batch, pruned) = match prune(&context.spec, threshold.as_ref(), &batch) {
             Ok(pruned) => (pruned, Ok(())),
@@ -200,7 +183,7 @@ impl SortInput {
                 let fault = "rows were pushed to a sort that has finished";
                 return Err(Error::InvalidArgument(fault.into()));
             }
-            pending.add(context, &batch, sizes);
+            pending.add(context, &batch, batch.num_rows() < pushed_rows, sizes);
         }
         pruned?;
         (self
@@ -218,16 +201,13 @@ impl SortInput {
 }
 
 /// The sorted batches. The device downloads a bounded number ahead of the reader.
-pub struct SortedStream {
-    batches: BatchStream,
-    is_windowed: bool,
-}
+pub struct SortedStream(BoxStream<'static, Result<SortedBatch>>);
 
 impl SortedStream {
-    /// For a sort with a window: whether it was applied. If the input was larger than the device it
-    /// was not, and the batches hold all pushed columns.
-    pub fn is_windowed(&self) -> bool {
-        self.is_windowed
+    /// For a sort with a window: the same batches, and in their place the rows of any partition that is
+    /// too large for the device. Without this, such a partition is an error.
+    pub fn with_large_partitions(self) -> BoxStream<'static, Result<SortedBatch>> {
+        self.0
     }
 }
 
@@ -235,6 +215,12 @@ impl Stream for SortedStream {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.batches.poll_next_unpin(context)
+        let output = |batch: Result<_>| match batch? {
+            SortedBatch::Output(batch) => Ok(batch),
+            SortedBatch::OnlySorted(_) => Err(Error::Unsupported(
+                "a partition of the window is larger than the device".into(),
+            )),
+        };
+        self.0.poll_next_unpin(context).map(|next| next.map(output))
     }
 }

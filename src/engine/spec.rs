@@ -2,21 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 
-use crate::keys::Flattening;
+use super::sort_key::SortKey;
+use super::window_check::{self, Readable, ensure};
+use super::window_spec::{Window, WindowFunction};
 use crate::{Error, Result};
-
-/// One key of a sort.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct SortKey {
-    /// The key's column in [`SortSpec::schema`].
-    pub column: usize,
-    /// Its direction, and where its nulls go.
-    pub options: SortOptions,
-}
 
 /// A sort. Rows that tie keep the order in which one input pushed them.
 #[derive(Debug, Clone)]
@@ -33,61 +25,8 @@ pub struct SortSpec {
     pub batch_size: usize,
     /// The bytes on each GPU that all sorts with this same limit share.
     pub device_memory_limit: Option<usize>,
-    /// Window functions to compute over the sorted rows.
+    /// Window functions or ordered aggregates to compute over the sorted rows.
     pub window: Option<Window>,
-}
-
-/// Window functions whose partitions and order are the keys of a sort.
-#[derive(Debug, Clone)]
-pub struct Window {
-    /// How many leading keys make the partition.
-    pub partition_keys: usize,
-    /// Columns that follow the output columns.
-    pub functions: Vec<(FieldRef, WindowFunction)>,
-    /// Only rows whose ranking is at most this come out.
-    pub keep: Option<(Ranking, u64)>,
-}
-
-impl Window {
-    /// Whether anything depends on which rows tie.
-    pub(super) fn has_ranks(&self) -> bool {
-        let rankings = self
-            .functions
-            .iter()
-            .filter_map(|(_, function)| match function {
-                WindowFunction::Ranking(ranking) => Some(*ranking),
-                WindowFunction::Shift { .. } => None,
-            });
-        let mut rankings = rankings.chain(self.keep.map(|(ranking, _)| ranking));
-        rankings.any(|ranking| ranking != Ranking::RowNumber)
-    }
-}
-
-/// A row's place in its partition, from 1, as a `UInt64`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ranking {
-    /// SQL's `row_number`.
-    RowNumber,
-    /// SQL's `rank`.
-    Rank,
-    /// SQL's `dense_rank`.
-    DenseRank,
-}
-
-/// A window function that the sorted order alone answers.
-#[derive(Debug, Clone)]
-pub enum WindowFunction {
-    /// The row's place.
-    Ranking(Ranking),
-    /// SQL's `lead`, or `lag` with a negative offset.
-    Shift {
-        /// The column to read.
-        column: usize,
-        /// How many rows further on.
-        offset: i64,
-        /// One row of the column's type, for offsets that leave the partition.
-        default: ArrayRef,
-    },
 }
 
 impl SortSpec {
@@ -113,44 +52,19 @@ impl SortSpec {
             self.output_columns <= self.schema.fields().len(),
             "there are more output columns than columns",
         )?;
-        for key in &self.keys {
-            Flattening::new(self.type_of(key.column)?, key.options)?;
-        }
+        Readable::new(&self.schema).check_keys(self.keys.iter().copied())?;
         let Some(window) = &self.window else {
             return Ok(());
         };
-        ensure(self.limit.is_none(), "a window cannot have a limit")?;
-        ensure(
-            window.partition_keys <= self.keys.len(),
-            "there are more partition keys than keys",
-        )?;
-        window
-            .functions
-            .iter()
-            .try_for_each(|(field, function)| match function {
-                WindowFunction::Ranking(_) => ensure(
-                    field.data_type() == &DataType::UInt64,
-                    "a ranking is a UInt64",
-                ),
-                WindowFunction::Shift {
-                    column, default, ..
-                } => {
-                    let data_type = self.type_of(*column)?;
-                    ensure(
-                        default.len() == 1
-                            && default.data_type() == data_type
-                            && field.data_type() == data_type,
-                        "a shift and its one-row default have the type of its column",
-                    )
-                }
-            })
+        ensure(self.limit.is_none(), "a window has its own limit")?;
+        window_check::check(window, &self.schema, &self.keys)
     }
 
     /// The schema of the sorted batches.
     pub fn output_schema(&self) -> SchemaRef {
         let columns = self.schema.fields().iter().take(self.output_columns);
         let fields: Vec<_> = columns
-            .chain(self.functions().iter().map(|(field, _)| field))
+            .chain(self.functions().map(|function| &function.field))
             .cloned()
             .collect();
         Arc::new(Schema::new_with_metadata(
@@ -171,22 +85,7 @@ impl SortSpec {
         Err(Error::InvalidArgument(fault))
     }
 
-    pub(super) fn functions(&self) -> &[(FieldRef, WindowFunction)] {
-        self.window.as_ref().map_or(&[], |window| &window.functions)
-    }
-
-    fn type_of(&self, column: usize) -> Result<&DataType> {
-        let field = self.schema.fields().get(column);
-        field
-            .map(|field| field.data_type())
-            .ok_or_else(|| Error::InvalidArgument(format!("there is no column {column}")))
-    }
-}
-
-fn ensure(holds: bool, rule: &str) -> Result<()> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Error::InvalidArgument(rule.into()))
+    pub(super) fn functions(&self) -> impl Iterator<Item = &WindowFunction> + Clone {
+        self.window.iter().flat_map(Window::functions)
     }
 }

@@ -8,8 +8,8 @@ use super::context::SortContext;
 use super::gpu::{DeviceBudget, TaskHandle, first_result};
 use super::host_rows::HostRows;
 use super::layout::RowsSize;
-use super::spec::Window;
 use super::window::default_rows;
+use super::window_spec::Window;
 use crate::Result;
 use crate::columns::{Arena, DeviceChunk, DeviceTable};
 use crate::device::Stream;
@@ -25,7 +25,7 @@ pub(super) type InputIndex = usize;
 ///    '----------the run is split-----------'
 /// ```
 #[derive(Clone)]
-enum Place {
+enum ChunkState {
     Waiting(Arc<HostRows>),
     Uploading(Arc<HostRows>),
     Both(Arc<HostRows>, Arc<DeviceChunk>),
@@ -37,7 +37,7 @@ pub(super) struct Chunk {
     input: InputIndex,
     rows: usize,
     device_bytes: usize,
-    place: Place,
+    state: ChunkState,
 }
 
 impl Chunk {
@@ -46,21 +46,23 @@ impl Chunk {
             input,
             rows: rows.rows(),
             device_bytes: rows.size.device,
-            place: Place::Waiting(Arc::new(rows)),
+            state: ChunkState::Waiting(Arc::new(rows)),
         }
     }
 
     pub fn host_copy(&self) -> Option<&Arc<HostRows>> {
-        match &self.place {
-            Place::Waiting(rows) | Place::Uploading(rows) | Place::Both(rows, _) => Some(rows),
-            Place::OnDevice(_) => None,
+        match &self.state {
+            ChunkState::Waiting(rows) | ChunkState::Uploading(rows) | ChunkState::Both(rows, _) => {
+                Some(rows)
+            }
+            ChunkState::OnDevice(_) => None,
         }
     }
 
     fn device_copy(&self) -> Option<&Arc<DeviceChunk>> {
-        match &self.place {
-            Place::Both(_, chunk) | Place::OnDevice(chunk) => Some(chunk),
-            Place::Waiting(_) | Place::Uploading(_) => None,
+        match &self.state {
+            ChunkState::Both(_, chunk) | ChunkState::OnDevice(chunk) => Some(chunk),
+            ChunkState::Waiting(_) | ChunkState::Uploading(_) => None,
         }
     }
 }
@@ -118,10 +120,10 @@ impl Upload {
     }
 
     fn start(&mut self, index: usize) {
-        let Place::Waiting(rows) = self.chunks[index].place.clone() else {
+        let ChunkState::Waiting(rows) = self.chunks[index].state.clone() else {
             return;
         };
-        self.chunks[index].place = Place::Uploading(Arc::clone(&rows));
+        self.chunks[index].state = ChunkState::Uploading(Arc::clone(&rows));
         let arena = Arc::clone(&self.arena);
         let task = self.on_worker(move |context, budget, _| upload(context, budget, &arena, &rows));
         self.in_flight.push_back((task, index));
@@ -131,11 +133,12 @@ impl Upload {
     pub async fn settle(&mut self, max_in_flight: usize) -> Result<()> {
         while let Some(uploaded) = first_result(&mut self.in_flight, max_in_flight).await
             && let Some((_, index)) = self.in_flight.pop_front()
-            && let Place::Uploading(rows) = self.chunks[index].place.clone()
+            && let ChunkState::Uploading(rows) = self.chunks[index].state.clone()
         {
-            let place = &mut self.chunks[index].place;
-            *place = Place::Waiting(Arc::clone(&rows));
-            *place = Place::Both(rows, Arc::new(uploaded?));
+            let state = &mut self.chunks[index].state;
+            // Where the chunk stays if its upload has failed.
+            *state = ChunkState::Waiting(Arc::clone(&rows));
+            *state = ChunkState::Both(rows, Arc::new(uploaded?));
             self.duplicated.push(index);
         }
         Ok(())
@@ -146,7 +149,7 @@ impl Upload {
         for index in self.duplicated.drain(..) {
             let chunk = &mut self.chunks[index];
             if let Some(uploaded) = chunk.device_copy() {
-                chunk.place = Place::OnDevice(Arc::clone(uploaded));
+                chunk.state = ChunkState::OnDevice(Arc::clone(uploaded));
             }
         }
     }
@@ -179,7 +182,7 @@ impl Upload {
         self.chunks.sort_by_key(|chunk| chunk.input);
         for chunk in &mut self.chunks {
             if let Some(rows) = chunk.host_copy() {
-                chunk.place = Place::Waiting(Arc::clone(rows));
+                chunk.state = ChunkState::Waiting(Arc::clone(rows));
             }
         }
         if let [only] = &self.chunks[..]
@@ -222,7 +225,7 @@ impl UploadedChunks {
         window: Option<&Window>,
     ) -> Result<DeviceTable> {
         let defaults = window.map(|window| default_rows(&context.spec.schema, window));
-        if let Some(batches) = defaults.transpose()?.filter(|batches| !batches.is_empty()) {
+        if let Some(batches) = defaults.transpose()? {
             let rows = HostRows::unreserved(batches, RowsSize::default());
             self.chunks
                 .push(upload(context, budget, &self.arena, &rows)?.into());

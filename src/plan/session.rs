@@ -12,7 +12,7 @@ use datafusion::prelude::SessionContext;
 
 use super::devices::GpuDevices;
 use super::limit::OffsetFenceRule;
-use super::rule::RestoreSortsRule;
+use super::rule::{RestoreSortsRule, WindowFilterRule};
 use super::{GpuSortOptions, GpuSortRule};
 
 /// Adds GPU sorting to a DataFusion session.
@@ -46,6 +46,8 @@ impl GpuSortExt for SessionStateBuilder {
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
         if position(rules, &GpuSortRule).is_none() {
             add_rules(rules);
+            let logical = self.optimizer().get_or_insert_default();
+            logical.rules.push(Arc::new(WindowFilterRule));
             #[cfg(feature = "parquet")]
             super::write::SinkKeeper::wrap(self.query_planner());
         }

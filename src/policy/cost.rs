@@ -6,7 +6,7 @@
 use arrow::array::RecordBatch;
 
 use super::reason::CpuReason;
-use crate::columns::{Views, used_bytes};
+use crate::columns::{TextUse, moved_bytes};
 
 /// Seconds that DataFusion takes: `serial` in its one merge, and `parallel` in its sorts together.
 struct CpuTime {
@@ -49,28 +49,18 @@ pub fn for_transfers<'a>(
 ) -> Option<CpuReason> {
     let (mut rows, mut cpu_bytes, mut sent_bytes) = (0, 0, 0);
     for batch in sample {
-        // Less what a batch takes whatever its rows.
-        let bytes = used_bytes(batch).saturating_sub(used_bytes(&batch.slice(0, 0)));
-        let (mut unmoved, mut unsent) = (0, 0);
-        for (column, views) in batch
-            .columns()
-            .iter()
-            .map(|array| Views::of(array))
-            .enumerate()
-        {
-            let Some(views) = views else { continue };
-            let (text, is_key) = (views.text_use(), is_key(column));
-            let size = text.copied.min(text.stored);
-            // DataFusion moves only the views of a payload. Of text that stays on the host, the GPU
-            // gets a key's, and sends none back.
-            unmoved += if is_key { 0 } else { size };
-            if text.stays_on_host(!machine.has_memory_limit) {
-                unsent += if is_key { size } else { 2 * size };
-            }
-        }
         rows += batch.num_rows();
-        cpu_bytes += bytes.saturating_sub(unmoved);
-        sent_bytes += (2 * bytes).saturating_sub(unsent);
+        for (column, array) in batch.columns().iter().enumerate() {
+            let stays = |text: TextUse| text.stays_on_host(!machine.has_memory_limit);
+            let down = moved_bytes(array, |text| if stays(text) { 0 } else { text.copied });
+            // Both sides read the text of a key. Of a payload, DataFusion moves only the views.
+            let (on_cpu, up) = match is_key(column) {
+                true => [moved_bytes(array, TextUse::max_distinct_bytes); 2].into(),
+                false => (moved_bytes(array, |_| 0), down),
+            };
+            cpu_bytes += on_cpu;
+            sent_bytes += up + down;
+        }
     }
     let transfer_seconds = sent_bytes as f64 / machine.transfer_speed;
     (transfer_seconds > cpu_seconds(machine.cores, rows, cpu_bytes))

@@ -8,7 +8,7 @@
 //! | The first rows arrive | Are there enough to repay the GPU's start-up? | [`thresholds`] |
 //! | The GPU is open | Would the PCIe transfers take longer than DataFusion's sort? | [`cost`] |
 //!
-//! Each is a pure function of the facts that its caller gathers. Only [`place`] looks at the GPU.
+//! Each is a pure function of the facts that its caller gathers. Only [`place`] and [`place_limit`] look at the GPU.
 
 pub mod cost;
 mod limits;
@@ -43,4 +43,15 @@ pub fn place(
         Gpu::warm_up(device);
     }
     placement
+}
+
+/// Why a sort with this `limit` stays with DataFusion's TopK, if it does. It starts nothing.
+pub fn place_limit(
+    limit: Option<usize>,
+    min_rows: Option<usize>,
+    device: &DeviceSelector,
+) -> Option<CpuReason> {
+    streaming::for_limit(limit, || {
+        min_rows.is_some() || !matches!(Gpu::state(device), GpuState::Cold)
+    })
 }

@@ -31,6 +31,15 @@ pub enum CpuReason {
         /// `LIMIT` plus `OFFSET`.
         limit: usize,
     },
+    /// TopK also takes a somewhat larger one, rather than start the GPU.
+    LimitWithGpuStopped {
+        /// `LIMIT` plus `OFFSET`.
+        limit: usize,
+    },
+    /// The first rows of a Parquet scan are clustered by the key, so TopK can skip most of the others.
+    ClusteredScan,
+    /// A window only totals whole partitions, of input that needs no sort.
+    NothingToSort,
     /// `datafusion.optimizer.enable_window_topn` chose DataFusion's TopK.
     WindowTopN,
     /// The input never ends, and the GPU would wait for its end.
@@ -49,7 +58,7 @@ pub enum CpuReason {
     BesideJoin,
     /// The PCIe transfers would take longer than DataFusion's sort.
     SlowTransfer,
-    /// The GPU sorted the rows in several runs, so DataFusion computed the window over them.
+    /// A partition or a group does not fit the GPU, which only sorted it. DataFusion computed the rest.
     WindowLargerThanDevice,
     /// The input of a sort is already in order, so DataFusion passes it on.
     AlreadySorted,
@@ -60,10 +69,10 @@ pub enum CpuReason {
         /// The use, such as `with IGNORE NULLS`.
         usage: &'static str,
     },
-    /// `lag` or `lead` of an expression is under a `LIMIT`. The GPU would evaluate the expression
+    /// A window function of an expression is under a `LIMIT`. The GPU would evaluate the expression
     /// for every row, and it might fail in one that DataFusion never reaches.
-    ShiftUnderLimit {
-        /// `lag` or `lead`.
+    ExpressionUnderLimit {
+        /// Its name in SQL, such as `lag`.
         function: String,
     },
 }
@@ -79,7 +88,9 @@ impl CpuReason {
     pub(crate) fn is_fallback(&self) -> bool {
         !matches!(
             self,
-            Self::AlreadySorted | Self::UnsupportedFunction { .. } | Self::ShiftUnderLimit { .. }
+            Self::AlreadySorted
+                | Self::UnsupportedFunction { .. }
+                | Self::ExpressionUnderLimit { .. }
         )
     }
 
@@ -92,9 +103,13 @@ impl CpuReason {
             Self::PoolIsFull | Self::MergeInSmallPool => "raise the memory limit",
             Self::BesideJoin => "remove the memory limit",
             Self::WindowTopN => "turn off datafusion.optimizer.enable_window_topn",
-            Self::SmallLimit { .. } | Self::LargeStreamedInput => "set gpu_sort.mode to 'require'",
+            Self::LimitWithGpuStopped { .. } => "set gpu_sort.min_rows to start it",
+            Self::ClusteredScan
+            | Self::NothingToSort
+            | Self::SmallLimit { .. }
+            | Self::LargeStreamedInput => "set gpu_sort.mode to 'require'",
             Self::WindowLargerThanDevice => "raise gpu_sort.device_memory_limit if it is set",
-            Self::ShiftUnderLimit { .. } => "compute the expression in a subquery",
+            Self::ExpressionUnderLimit { .. } => "compute the expression in a subquery",
             _ => return None,
         })
     }
@@ -120,6 +135,13 @@ impl fmt::Display for CpuReason {
             Self::SmallLimit { limit } => {
                 return write!(f, "a LIMIT of {limit} is at most {MAX_SMALL_LIMIT}");
             }
+            Self::LimitWithGpuStopped { limit } => {
+                return write!(f, "a LIMIT of {limit} does not pay for starting the GPU");
+            }
+            Self::ClusteredScan => "the files are clustered by the key, so TopK skips most of them",
+            Self::NothingToSort => {
+                "this window needs no sort, and DataFusion computes it in one pass"
+            }
             Self::WindowTopN => "enable_window_topn asks for DataFusion's TopK",
             Self::UnboundedInput => "the input is unbounded",
             Self::LimitStopsMerge => "a LIMIT stops this merge early",
@@ -136,13 +158,13 @@ impl fmt::Display for CpuReason {
             Self::BesideJoin => "memory is limited, and a join beside this sort cannot spill",
             Self::SlowTransfer => "the link is too slow for this many bytes a row",
             Self::WindowLargerThanDevice => {
-                "the input is larger than the device, so the GPU only sorts it"
+                "a partition is larger than the device, so the GPU only sorts it"
             }
             Self::AlreadySorted => "the input is already in order",
             Self::UnsupportedFunction { function, usage } => {
                 return write!(f, "the GPU does not compute {function} {usage}");
             }
-            Self::ShiftUnderLimit { function } => {
+            Self::ExpressionUnderLimit { function } => {
                 return write!(
                     f,
                     "a LIMIT may skip rows in which the argument of {function} fails"

@@ -34,9 +34,9 @@ pub struct Segments {
 
 kernel_struct! {
     pub(super) struct SegmentsArgument as "Segments" {
-        begins: DevicePtr<u32>,
-        ends: DevicePtr<u32>,
-        count: u64,
+        pub begins: DevicePtr<u32>,
+        pub ends: DevicePtr<u32>,
+        pub count: u64,
     }
 }
 

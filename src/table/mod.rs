@@ -38,7 +38,7 @@ use self::keys::KeyedTable;
 #[doc(hidden)]
 pub use crate::columns::unshared;
 use crate::engine::{Gpu, SortKey, SortSpec};
-use crate::policy::{CpuReason, Placement, Progress, Thresholds, cost, place, streaming};
+use crate::policy::{CpuReason, Placement, Progress, Thresholds, cost, place, place_limit};
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -124,7 +124,10 @@ impl TableSort {
     }
 
     async fn placement(&self, table: &Table, kind: ResultKind) -> Placement {
-        match (self.options.mode, streaming::for_limit(self.limit)) {
+        match (
+            self.options.mode,
+            place_limit(self.limit, self.options.min_rows, &self.options.device),
+        ) {
             (Mode::Off, _) => return Placement::Cpu(CpuReason::Off),
             (Mode::Require, _) => return Placement::Gpu,
             (Mode::Auto, Some(reason)) => return Placement::Cpu(reason),

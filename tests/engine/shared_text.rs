@@ -3,11 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, StringViewArray, UInt32Array};
+use arrow::array::{
+    ArrayRef, AsArray, DictionaryArray, ListArray, RecordBatch, StringViewArray, UInt32Array,
+    new_null_array,
+};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, take};
+use arrow::compute::{SortOptions, cast, take};
 use arrow::datatypes::{DataType, Field};
-use datafusion_gpu_sort::engine::{SortSpec, UnlimitedHost};
+use datafusion_gpu_sort::device::DeviceSelector;
+use datafusion_gpu_sort::engine::{Gpu, SortSpec, Sorter, UnlimitedHost};
+use futures::executor::block_on;
 use rand::prelude::*;
 
 use crate::harness::{by_first, by_leading, check_batches, check_with, integers, numbered};
@@ -141,4 +146,85 @@ fn a_few_rows_do_not_hold_the_text_of_all() {
     };
     let (sorted, _) = check_with(&batches, &spec, Arc::new(UnlimitedHost));
     assert_eq!(held_text_bytes(&sorted), 100 * TEXT_BYTES);
+}
+
+#[test]
+fn batches_over_different_texts_may_take_turns() {
+    let sets = [texts(1000), texts(1001)];
+    let batches = Vec::from_iter((0..40).map(|seed| {
+        let text = picks(&sets[seed as usize % 2], 500, seed);
+        numbered(vec![integers(500, 1 << 20, seed), text])
+    }));
+    let (sorted, _) = check_batches(&batches, &by_first(&batches[0]), &TestHost::new(0, 0));
+    assert!(held_text_bytes(&sorted) < 8 * 1000 * TEXT_BYTES);
+}
+
+#[test]
+fn rows_that_pass_a_limit_still_share_their_text() {
+    let long = texts(2000);
+    let batch = |seed| {
+        numbered(vec![
+            integers(4000, 1 << 20, seed),
+            picks(&long, 4000, seed),
+        ])
+    };
+    let batches = Vec::from_iter((0..40).map(batch));
+    let spec = SortSpec {
+        limit: Some(20_000),
+        ..by_first(&batches[0])
+    };
+    let (sorted, _) = check_batches(&batches, &spec, &TestHost::unlimited());
+    assert!(held_text_bytes(&sorted) < 3 * 2000 * TEXT_BYTES);
+}
+
+#[test]
+fn all_runs_reserve_a_dictionary_once() {
+    let values = cast(&texts(4000), &DataType::Utf8).unwrap();
+    let batches = Vec::from_iter((0..20).map(|seed| {
+        let codes = DictionaryArray::new(UInt32Array::from_iter_values(0..3000), values.clone());
+        numbered(vec![integers(3000, 1 << 20, seed), Arc::new(codes)])
+    }));
+    let spec = SortSpec {
+        device_memory_limit: Some((1 << 20) + 77),
+        ..by_first(&batches[0])
+    };
+    let host = TestHost::new(3 * 4000 * TEXT_BYTES, 0);
+    let (_, metrics) = check_batches(&batches, &spec, &host);
+    assert!(metrics.device_sorts > 4, "{metrics:?}");
+}
+
+#[test]
+fn a_list_of_no_items_spills_beside_shared_text() {
+    let (long, field) = (texts(10), Field::new_list_field(DataType::Utf8View, true));
+    let empty = new_null_array(&DataType::FixedSizeList(field.into(), 0), 600);
+    let batch = |seed| {
+        numbered(vec![
+            integers(600, 1 << 20, seed),
+            picks(&long, 600, seed),
+            empty.clone(),
+        ])
+    };
+    let batches = Vec::from_iter((0..12).map(batch));
+    let spec = SortSpec {
+        device_memory_limit: Some(1 << 18),
+        ..by_first(&batches[0])
+    };
+    let host = TestHost::new(0, 50);
+    check_batches(&batches, &spec, &host);
+    assert!(host.files.peak() > 0);
+}
+
+#[test]
+fn under_a_memory_limit_views_let_go_of_text_that_they_do_not_use() {
+    let long = texts(1000);
+    let text = long.as_string_view().data_buffers()[0].clone();
+    // What `substr` gives: short views over all the buffers of its argument.
+    let short = StringViewArray::from_iter_values((0..1000).map(|row| row.to_string()));
+    let short = StringViewArray::new(short.views().clone(), vec![text.clone()], None);
+    drop(long);
+    let batch = numbered(vec![integers(1000, 1 << 20, 1), Arc::new(short)]);
+    let gpu = block_on(Gpu::open(&DeviceSelector::Auto)).unwrap();
+    let sorter = Sorter::new(&gpu, by_first(&batch), TestHost::unlimited()).unwrap();
+    block_on(sorter.input().push(batch)).unwrap();
+    assert_eq!(text.strong_count(), 1);
 }

@@ -18,8 +18,8 @@ use futures::TryStreamExt;
 use libloading::Library;
 
 use crate::harness::{
-    Answer, SHAPES, SORT, Session, batch, eventually, in_fresh_process, in_fresh_process_with,
-    numbers,
+    Answer, MERGE, SHAPES, SORT, Session, batch, eventually, in_fresh_process,
+    in_fresh_process_with, numbers,
 };
 use crate::oracle::{assert_equal, whole_rows};
 
@@ -103,22 +103,34 @@ fn session(size: Size) -> Session {
     session.auto_from(1).table(numbers(8000))
 }
 
-async fn fail_each_call(size: Size) {
+/// Two sorts, with a frame that is searched for and a function that has none.
+const WINDOWS: &str = "SELECT id, avg(k) OVER (PARTITION BY g ORDER BY k RANGE 5 PRECEDING),
+    ntile(9) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY g, id";
+const AGGREGATES: &str = "SELECT g, median(k), sum(k), array_agg(k ORDER BY id) FROM t GROUP BY g";
+
+async fn fail_each_call(size: Size, sql: &str, step: usize) {
     let (emulator, mut session) = (Emulator::load(), session(size));
-    let report = session.on_gpu(SORT).await.report;
+    let report = session.on_gpu(sql).await.report;
     assert_eq!(report.total("device_sorts") > 1, size != Size::InMemory);
     assert_eq!(report.total("spill_count") > 0, size == Size::Spilling);
-    let expected = whole_rows(&session.stock(SORT).await);
-    let (calls, mut fallbacks) = (emulator.calls_of(&session, SORT).await, 0);
+    let rows = |answer: &Answer| {
+        let mut rows = whole_rows(answer);
+        if sql == AGGREGATES {
+            rows.sort();
+        }
+        rows
+    };
+    let expected = rows(&session.stock(sql).await);
+    let (calls, mut fallbacks) = (emulator.calls_of(&session, sql).await, 0);
     let streams = emulator.get("streams");
-    for call in 1..=calls {
+    for call in (1..=calls).step_by(step) {
         if size == Size::InMemory {
             // A new limit has a new budget, which no earlier refusal has made smaller.
             session = session.set("gpu_sort.device_memory_limit", format!("{}M", 100 + call));
         }
-        let (answer, ended) = emulator.run_failing(&session, SORT, call).await;
+        let (answer, ended) = emulator.run_failing(&session, sql, call).await;
         match ended.map_err(|error| error.to_string()) {
-            Ok(()) => assert_equal(&whole_rows(&answer), &expected, &format!("call {call}")),
+            Ok(()) => assert_equal(&rows(&answer), &expected, &format!("call {call}")),
             Err(error) => {
                 let some_returned = size != Size::InMemory && answer.rows() > 0;
                 let is_named = error.contains("hip") || error.contains("device memory");
@@ -138,21 +150,37 @@ async fn fail_each_call(size: Size) {
 #[tokio::test]
 async fn each_call_of_a_sort_in_memory_may_fail() {
     if in_fresh_process() {
-        fail_each_call(Size::InMemory).await;
+        fail_each_call(Size::InMemory, SORT, 1).await;
     }
 }
 
 #[tokio::test]
 async fn each_call_of_a_sort_in_runs_may_fail() {
     if in_fresh_process() {
-        fail_each_call(Size::Runs).await;
+        fail_each_call(Size::Runs, SORT, 1).await;
     }
 }
 
 #[tokio::test]
 async fn each_call_of_a_spilling_sort_may_fail() {
     if in_fresh_process() {
-        fail_each_call(Size::Spilling).await;
+        fail_each_call(Size::Spilling, SORT, 1).await;
+    }
+}
+
+#[tokio::test]
+async fn each_call_of_windows_and_aggregates_may_fail() {
+    if in_fresh_process() {
+        for sql in [WINDOWS, AGGREGATES] {
+            fail_each_call(Size::InMemory, sql, 1).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn calls_of_an_aggregate_in_runs_may_fail() {
+    if in_fresh_process() {
+        fail_each_call(Size::Runs, AGGREGATES, 23).await;
     }
 }
 
@@ -201,9 +229,15 @@ async fn after_a_fault_that_kills_the_gpu_queries_run_on_the_cpu() {
 async fn a_query_may_be_cancelled_in_any_phase() {
     if in_fresh_process() {
         let emulator = Emulator::load();
-        for size in [Size::InMemory, Size::Runs, Size::Spilling] {
+        let sorts = [Size::InMemory, Size::Runs, Size::Spilling].map(|size| (size, SORT, 8000));
+        let others = [
+            (Size::InMemory, WINDOWS, 8000),
+            (Size::Runs, WINDOWS, 8000),
+            (Size::Runs, AGGREGATES, 37),
+        ];
+        for (size, sql, rows) in sorts.into_iter().chain(others) {
             let session = session(size);
-            let (calls, mut cancelled) = (emulator.calls_of(&session, SORT).await, 0);
+            let (calls, mut cancelled) = (emulator.calls_of(&session, sql).await, 0);
             for twentieth in 0..20 {
                 let goal = emulator.get("calls") + calls * twentieth / 20;
                 let reached = async {
@@ -212,7 +246,7 @@ async fn a_query_may_be_cancelled_in_any_phase() {
                     }
                 };
                 tokio::select! {
-                    answer = session.on_gpu(SORT) => assert_eq!(answer.rows(), 8000),
+                    answer = session.on_gpu(sql) => assert_eq!(answer.rows(), rows),
                     () = reached => cancelled += 1,
                 }
                 session.until_nothing_is_held().await;
@@ -338,7 +372,7 @@ async fn a_fallback_fits_a_pool_that_datafusion_fits() {
         let nested = "SELECT *, struct(repeat('text', 60)) AS s FROM t ORDER BY k, id, s";
         // DataFusion's merge needs none of the memory that its sort sets aside.
         let merge = session().table_and_sorted_copy(3000);
-        for (session, sql) in [(&sort, nested), (&merge, SHAPES[8]), (&sort, SORT)] {
+        for (session, sql) in [(&sort, nested), (&merge, MERGE), (&sort, SORT)] {
             let expected = whole_rows(&session.stock(sql).await);
             let (calls, mut fallbacks) = (emulator.calls_of(session, sql).await, 0);
             for call in (1..=4).map(|fifth| calls * fifth / 5) {

@@ -46,7 +46,7 @@ async fn partitions_that_are_sorted_side_by_side_need_more_rows_each() {
         .set("gpu_sort.mode", "auto")
         .table(numbers(300_000));
     let answer = session
-        .run("SELECT sum(k) OVER (PARTITION BY g ORDER BY k) FROM t")
+        .run("SELECT bit_xor(k) OVER (PARTITION BY g ORDER BY k) FROM t")
         .await;
     answer.assert_fell_back("fewer than 200000 rows");
     assert_eq!(answer.gpu_and_cpu_rows(), (0, 300_000));

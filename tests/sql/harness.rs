@@ -18,17 +18,23 @@ use datafusion_gpu_sort::{GpuSortExt, SortReport};
 /// Sorts [`numbers`], with no ties.
 pub const SORT: &str = "SELECT * FROM t ORDER BY k, id";
 
+/// Merges the partitions of [`Session::table_and_sorted_copy`].
+pub const MERGE: &str = "SELECT * FROM sorted ORDER BY id";
+
 /// A query with one right order for each kind of work that the operator replaces.
-pub const SHAPES: [&str; 9] = [
+pub const SHAPES: [&str; 12] = [
     SORT,
     "SELECT g FROM t ORDER BY k - g, id",
     "SELECT * FROM t ORDER BY k, id LIMIT 11000 OFFSET 5",
     "SELECT *, lag(k) OVER (ORDER BY k, id) FROM t",
     "SELECT *, rank() OVER (PARTITION BY g ORDER BY k, id) FROM t ORDER BY g, k, id",
     "SELECT sum(n * id) FROM (SELECT id, rank() OVER (PARTITION BY g ORDER BY k) AS n FROM t)",
-    "SELECT sum(n * id) FROM (SELECT id, sum(k) OVER (PARTITION BY g ORDER BY k) AS n FROM t)",
+    "SELECT sum(n * id) FROM (SELECT id, bit_or(k) OVER (PARTITION BY g ORDER BY k) AS n FROM t)",
+    "SELECT id, sum(k) OVER (PARTITION BY g ORDER BY k RANGE 5 PRECEDING) FROM t ORDER BY id",
+    "SELECT max(id) OVER (PARTITION BY k), ntile(9) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY id",
+    "SELECT g, median(k), sum(k), array_agg(k ORDER BY id) FROM t GROUP BY g ORDER BY g",
     "SELECT DISTINCT ON (g) id FROM t ORDER BY g, k, id",
-    "SELECT * FROM sorted ORDER BY id",
+    MERGE,
 ];
 
 /// The batches of each partition.

@@ -66,7 +66,7 @@ async fn a_window_in_a_kept_partitioning_can_be_larger_than_the_device() {
         "{}",
         answer.plan
     );
-    answer.assert_fell_back("the GPU only sorts it");
+    assert_eq!(answer.report.fallback_reasons, [""; 0]);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod fallback;
 #[cfg(feature = "parquet")]
 mod files;
 mod fresh_process;
+mod functions;
 mod harness;
 mod known_faults;
 mod limits;

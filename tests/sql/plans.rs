@@ -18,6 +18,17 @@ async fn outline(session: Session, sql: &str) -> String {
         Some((name, _)) if !name.contains("GpuSort") && !name.contains("CpuFallback") => name,
         _ => line,
     });
+    // The names of calls are long, and are DataFusion's.
+    let lines = lines.map(|line| match line.split_once("projection=[") {
+        Some((before, rest)) if rest.contains('(') => {
+            let after = ["], partition", "], group_by"]
+                .iter()
+                .filter_map(|next| rest.find(next))
+                .min();
+            format!("{before}projection=[..{}", &rest[after.unwrap()..])
+        }
+        _ => line.into(),
+    });
     Vec::from_iter(lines).join("\n")
 }
 
@@ -45,7 +56,7 @@ async fn order_by() {
 async fn limits() {
     assert_snapshot!(auto("SELECT * FROM t ORDER BY k LIMIT 10 OFFSET 5").await, @"
     GlobalLimitExec
-      CpuFallbackExec: reason=a LIMIT of 15 is at most 10000, remedy=set gpu_sort.mode to 'require'
+      CpuFallbackExec: reason=a LIMIT of 15 is at most 500, remedy=set gpu_sort.mode to 'require'
         SortPreservingMergeExec
           SortExec
             DataSourceExec
@@ -93,10 +104,11 @@ async fn merges() {
         ProjectionExec
           DataSourceExec
     ");
-    let over_window = "SELECT *, sum(k) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY g, id";
+    let over_window =
+        "SELECT *, bit_xor(k) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY g, id";
     assert_snapshot!(auto(over_window).await, @"
     GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], partitions=merged
-      CpuFallbackExec: reason=the GPU does not compute sum in a window
+      CpuFallbackExec: reason=the GPU does not compute bit_xor in a window
         BoundedWindowAggExec
           GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], partitions=preserved
             RepartitionExec
@@ -106,7 +118,7 @@ async fn merges() {
 
 #[tokio::test]
 async fn a_merge_that_keeps_the_order_of_a_window() {
-    let sql = "SELECT *, sum(k) OVER (PARTITION BY g ORDER BY k) FROM t ORDER BY g";
+    let sql = "SELECT *, bit_xor(k) OVER (PARTITION BY g ORDER BY k) FROM t ORDER BY g";
     let plan = required(sql).await;
     assert!(plan.contains("this merge keeps more orders"), "{plan}");
 }
@@ -129,12 +141,8 @@ async fn merge_join() {
 #[tokio::test]
 async fn ordered_aggregate() {
     assert_snapshot!(auto("SELECT g, array_agg(id ORDER BY k) FROM t GROUP BY g").await, @"
-    CpuFallbackExec: reason=the GPU does not compute array_agg as an aggregate
-      AggregateExec
-        RepartitionExec
-          AggregateExec
-            GpuSortExec: expr=[k@1 ASC NULLS LAST], partitions=preserved
-              DataSourceExec
+    GpuSortExec: expr=[g@0 ASC, k@1 ASC NULLS LAST], projection=[..], group_by=[g@0], aggregate=[array_agg(id@2)], partitions=dealt
+      DataSourceExec
     ");
 }
 
@@ -146,13 +154,18 @@ async fn windows() {
     assert_snapshot!(auto(top_three).await, @"
     ProjectionExec
       FilterExec
-        ProjectionExec
-          GpuSortExec: expr=[g@0 ASC NULLS LAST, k@1 ASC NULLS LAST], partition_by=[g@0], window=[rank, lag(id@2, 2)], keep=[rank <= 3], partitions=dealt
-            DataSourceExec
+        GpuSortExec: expr=[g@0 ASC NULLS LAST, k@1 ASC NULLS LAST], projection=[..], partition_by=[g@0], window=[rank, lag(id@2, 2)], keep=[rank <= 3], partitions=dealt
+          DataSourceExec
+    ");
+    let two_windows = "SELECT id, sum(k) OVER (PARTITION BY g ORDER BY id) AS total,
+        rank() OVER (ORDER BY k) AS r FROM t ORDER BY id";
+    assert_snapshot!(auto(two_windows).await, @"
+    GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], projection=[..], partition_by=[g@0], window=[sum(k@1)], then_sort=[k@1 ASC NULLS LAST], window=[rank], then_sort=[id@2 ASC NULLS LAST], partitions=merged
+      DataSourceExec
     ");
     assert_snapshot!(auto("SELECT DISTINCT ON (g) id FROM t ORDER BY g, k").await, @"
-    GpuSortExec: expr=[g@0 ASC NULLS LAST], projection=[first_value(t.id) ORDER BY [t.g ASC NULLS LAST, t.k ASC NULLS LAST]@1], partitions=merged
-      GpuSortExec: expr=[g@0 ASC, k@1 ASC NULLS LAST], projection=[g@0, id@2], partition_by=[g@0], keep=[row_number <= 1], partitions=dealt
+    GpuSortExec: expr=[g@0 ASC NULLS LAST], projection=[..], partitions=merged
+      GpuSortExec: expr=[g@0 ASC, k@1 ASC NULLS LAST], projection=[..], group_by=[g@0], aggregate=[first_value(id@2)], partitions=dealt
         DataSourceExec
     ");
 }

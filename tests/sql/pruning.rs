@@ -11,6 +11,7 @@ use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties}
 use datafusion::parquet::file::statistics::Statistics;
 use datafusion::physical_plan::collect;
 use datafusion::prelude::ParquetReadOptions;
+use datafusion_gpu_sort::CpuReason;
 use tempfile::TempDir;
 
 use crate::harness::{Session, batch};
@@ -140,11 +141,26 @@ async fn a_null_that_no_statistic_counts_is_not_pruned() {
 }
 
 #[tokio::test]
+async fn a_modest_limit_goes_to_the_gpu_unless_the_files_are_in_order() {
+    let (session, _folder) = clustered().await;
+    let session = session.auto_from(100_000);
+    let in_order = session.run("SELECT up FROM t ORDER BY up LIMIT 5000").await;
+    assert_eq!(in_order.report.cpu_reasons, [CpuReason::ClusteredScan]);
+    assert!(
+        in_order.report.total("cpu_rows") < ROWS / 2,
+        "{}",
+        in_order.plan
+    );
+    let scattered = "SELECT up FROM t ORDER BY up % 1000, up LIMIT 5000";
+    assert_eq!(session.agree(scattered).await.gpu_and_cpu_rows(), (ROWS, 0));
+}
+
+#[tokio::test]
 async fn a_small_limit_prunes_by_the_keys_before_a_float() {
     let (session, _folder) = clustered().await;
     let session = session.set("gpu_sort.mode", "auto");
     for (order, prunes) in [("up", true), ("down DESC, real", true), ("real", false)] {
-        let sql = format!("SELECT up, down, real FROM t ORDER BY {order} LIMIT 700");
+        let sql = format!("SELECT up, down, real FROM t ORDER BY {order} LIMIT 400");
         let plan = session
             .ctx
             .sql(&sql)

@@ -37,25 +37,20 @@ async fn check(cases: &[(&str, &str)]) {
 async fn windows() {
     check(&[
         (
-            "SELECT sum(k) OVER (PARTITION BY g ORDER BY id) FROM t",
-            "sum in a window",
+            "SELECT bit_xor(k) OVER (PARTITION BY g ORDER BY id) FROM t",
+            "bit_xor in a window",
         ),
         (
-            "SELECT min(k) OVER (ORDER BY id ROWS 3 PRECEDING) FROM t",
-            "min in a window",
-        ),
-        ("SELECT max(k) OVER () FROM t", "max in a window"),
-        (
-            "SELECT rank() OVER w, ntile(3) OVER w FROM t WINDOW w AS (ORDER BY id)",
-            "ntile in a window",
+            "SELECT median(k) OVER (ORDER BY id ROWS 3 PRECEDING) FROM t",
+            "median in a window",
         ),
         (
-            "SELECT lag(k) IGNORE NULLS OVER (ORDER BY id) FROM t",
-            "lag with IGNORE NULLS",
+            "SELECT count(DISTINCT k) OVER (ORDER BY id) FROM t",
+            "count with DISTINCT",
         ),
         (
-            "SELECT rank() OVER (ORDER BY id) FROM sorted",
-            "rank in a window that has no sort of its own",
+            "SELECT rank() OVER w, bit_or(k) OVER w FROM t WINDOW w AS (ORDER BY id)",
+            "bit_or in a window",
         ),
     ])
     .await;
@@ -65,44 +60,28 @@ async fn windows() {
 async fn ordered_aggregates() {
     check(&[
         (
-            "SELECT g, median(k) FROM t GROUP BY g",
-            "median as an aggregate",
+            "SELECT g, median(DISTINCT k), max(DISTINCT id) FROM t GROUP BY g",
+            "median with DISTINCT",
         ),
         (
-            "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY k) FROM t",
-            "percentile_cont as an aggregate",
+            "SELECT g, median(k), bit_or(k) FROM t GROUP BY g",
+            "bit_or beside an ordered aggregate",
         ),
         (
-            "SELECT g, array_agg(k ORDER BY id) FROM t GROUP BY g",
-            "array_agg as an aggregate",
+            "SELECT g, nth_value(k, 2 ORDER BY id) FROM t GROUP BY g",
+            "nth_value as an aggregate",
         ),
         (
-            "SELECT string_agg(CAST(k AS TEXT), ',' ORDER BY id) FROM t",
-            "string_agg as an aggregate",
+            "SELECT g, median(k) FROM t GROUP BY ROLLUP (g)",
+            "median with grouping sets",
         ),
         (
-            "SELECT g, last_value(k ORDER BY id) FROM t GROUP BY g",
-            "last_value as an aggregate",
-        ),
-        (
-            "SELECT first_value(k ORDER BY id) FROM t",
-            "first_value without GROUP BY",
-        ),
-        (
-            "SELECT count(*), first_value(k ORDER BY id) FROM t GROUP BY g",
-            "first_value beside another aggregate or another ORDER BY",
-        ),
-        (
-            "SELECT first_value(k ORDER BY id) FILTER (WHERE k > 5) FROM t GROUP BY g",
-            "first_value with FILTER, DISTINCT or IGNORE NULLS",
+            "SELECT first_value(k ORDER BY [id]) FROM t",
+            "first_value ordered by nested values",
         ),
         (
             "SELECT first_value(k ORDER BY id) FROM t GROUP BY g / 2.0",
             "first_value grouped by floats or nested values",
-        ),
-        (
-            "SELECT first_value(id ORDER BY k, id) FROM sorted GROUP BY g",
-            "first_value over sorted input",
         ),
     ])
     .await;

@@ -41,7 +41,8 @@ fn documents() -> Partitions {
 #[tokio::test(flavor = "multi_thread")]
 async fn they_are_not_uploaded() {
     let session = Session::new().table(documents());
-    for sql in [SORT, LIMIT, DISTINCT_ON] {
+    let window = "SELECT id, row_number() OVER (ORDER BY length(body), id) FROM t ORDER BY id";
+    for sql in [SORT, LIMIT, DISTINCT_ON, window] {
         let uploaded = session.agree(sql).await.report.total("upload_bytes");
         assert!(uploaded < ROWS * MIN_BODY_BYTES / 2, "{sql}: {uploaded}");
     }
@@ -67,13 +68,9 @@ async fn distinct_on_may_be_larger_than_the_device() {
             )
             .table(documents());
         let answer = session.agree(DISTINCT_ON).await;
-        answer.assert_fell_back("the GPU only sorts it");
+        assert!(answer.report.total("device_sorts") > 2, "{}", answer.plan);
         let answer = session.agree(PARTITIONED_GROUPS).await;
-        if partitions > 1 {
-            answer.assert_fell_back("the GPU only sorts it");
-            let separately = "keep=[row_number <= 1], partitions=preserved";
-            assert!(answer.plan.contains(separately), "{}", answer.plan);
-        }
+        assert!(answer.report.total("device_sorts") > 2, "{}", answer.plan);
     }
 }
 
@@ -100,7 +97,9 @@ async fn datafusion_takes_over_after_an_emulated_fault() {
                 _ => expected,
             };
             let (calls, mut cpu_rows) = (emulator.calls_of(&session, sql).await, 0);
-            for call in [1, 3, calls / 8, calls / 4, calls / 3] {
+            // An aggregate's first groups come out early, and a fault after that is an error.
+            let latest = calls / if sql == DISTINCT_ON { 8 } else { 3 };
+            for call in [1, 3, latest / 3, latest * 3 / 4, latest] {
                 let (answer, ended) = emulator.run_failing(&session, sql, call).await;
                 let context = format!("{sql}, {device_memory}, call {call}");
                 ended.expect(&context);

@@ -1,4 +1,4 @@
-//! Windows and `DISTINCT ON`, which the GPU answers from the sorted keys alone.
+//! How windows and `DISTINCT ON` fit into a plan. `functions` checks what each function gives.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use futures::TryStreamExt;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use crate::harness::{Answer, Session, batch, numbers};
+use crate::harness::{Answer, SORT, Session, batch, numbers};
 use crate::property::{seeded, table};
 use crate::random::all_types;
 
@@ -58,15 +58,56 @@ async fn each_function_needs_no_window_operator() {
 #[tokio::test]
 async fn other_windows_read_the_sorted_partitions() {
     let session = sixteen_partitions();
-    for call in [
-        "sum(k)",
-        "ntile(3)",
-        "percent_rank()",
-        "lag(nullif(k % 3, 0)) IGNORE NULLS",
+    let sql = "SELECT id, bit_xor(k) OVER (PARTITION BY g ORDER BY k, id) FROM t";
+    check(&session, sql, 1, 1).await;
+}
+
+#[tokio::test]
+async fn a_function_that_the_gpu_lacks_leaves_the_others_there() {
+    let sql = "SELECT id, sum(k) OVER w, bit_xor(k) OVER w, ntile(3) OVER w FROM t
+        WINDOW w AS (PARTITION BY g ORDER BY k, id)";
+    let answer = check(&sixteen_partitions(), sql, 1, 1).await;
+    assert!(
+        answer.plan.contains("window=[sum(k@1), ntile(3)]"),
+        "{}",
+        answer.plan
+    );
+}
+
+#[tokio::test]
+async fn windows_and_an_order_by_share_one_upload() {
+    let session = sixteen_partitions();
+    let uploaded = |answer: &Answer| answer.report.total("upload_bytes");
+    let sql = "SELECT id, sum(k) OVER (PARTITION BY g ORDER BY id) AS total, rank() OVER (ORDER BY k DESC),
+        max(id) OVER (PARTITION BY k) FROM t ORDER BY total, id";
+    let answer = session.agree(sql).await;
+    assert_eq!(answer.report.gpu_sorts, 1, "{}", answer.plan);
+    assert!(!answer.plan.contains("WindowAggExec"), "{}", answer.plan);
+    assert!(uploaded(&answer) < uploaded(&session.on_gpu(SORT).await) * 11 / 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn input_larger_than_the_device_is_cut_between_partitions() {
+    let session = Session::new().small_device().table(numbers(20_000));
+    for sql in [
+        "SELECT id, avg(k) OVER (PARTITION BY g ORDER BY id ROWS 9 PRECEDING) FROM t",
+        "SELECT g, median(k), array_agg(id ORDER BY k, id) FROM t GROUP BY g",
+        "SELECT id, sum(k) OVER (PARTITION BY g), rank() OVER (PARTITION BY k ORDER BY g) FROM t",
     ] {
-        let sql = format!("SELECT id, {call} OVER (PARTITION BY g ORDER BY k, id) FROM t");
-        check(&session, &sql, 1, 1).await;
+        let answer = check(&session, sql, 0, 0).await;
+        assert!(answer.report.total("device_sorts") > 2, "{}", answer.plan);
+        assert_eq!(answer.report.fallback_reasons, [""; 0], "{}", answer.plan);
     }
+    let one_is_large = "SELECT id, sum(k) OVER (PARTITION BY least(g, 5) ORDER BY id) FROM t";
+    let answer = check(&session, one_is_large, 0, 0).await;
+    answer.assert_fell_back("a partition is larger than the device");
+}
+
+#[tokio::test]
+async fn input_that_is_sorted_already_keeps_its_order() {
+    let session = Session::new().table_and_sorted_copy(3000);
+    let sql = "SELECT id, max(k) OVER (ORDER BY id ROWS 3 PRECEDING) FROM sorted ORDER BY id";
+    assert!(!session.agree(sql).await.plan.contains("WindowAggExec"));
 }
 
 #[tokio::test]
@@ -163,7 +204,7 @@ async fn the_repartition_stays_where_an_ancestor_relies_on_it() {
         format!("SELECT id, n, rank() OVER (PARTITION BY g ORDER BY n % 5) FROM ({NUMBERED})");
     check(&session, &second, 0, 1).await;
     let unsorted = format!("SELECT id, n, max(n) OVER (PARTITION BY g) FROM ({NUMBERED})");
-    check(&session, &unsorted, 1, 1).await;
+    check(&session, &unsorted, 0, 0).await;
     let union = format!("SELECT g, sum(n) FROM ({NUMBERED} UNION ALL {NUMBERED}) GROUP BY g");
     check(&session, &union, 0, 2).await;
 }

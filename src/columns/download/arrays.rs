@@ -13,7 +13,7 @@ use arrow::error::ArrowError;
 use bytes::Bytes;
 
 use crate::columns::distinct::Distinct;
-use crate::columns::gather::{ArrayBuffers, Form, HostPart, OutputArray, Selected};
+use crate::columns::gather::{ArrayBuffers, Form, GatherSource, HostPart, OutputArray};
 use crate::columns::split::in_fitting_batches;
 use crate::columns::views::{Views, compact_views, is_inline};
 
@@ -22,7 +22,7 @@ pub(super) type TextBuffers<'a> = Vec<Option<&'a Buffer>>;
 
 /// Renumbers the views of one array in `data`, so that it needs only the buffers that it uses.
 pub(super) fn attach_text<'a>(
-    selected: &'a Selected,
+    source: &'a GatherSource,
     array: &OutputArray,
     buffers: &ArrayBuffers,
     data: &mut [u8],
@@ -32,7 +32,7 @@ pub(super) fn attach_text<'a>(
         let has_text = array.form == Form::Offsets || !text.is_empty();
         return Vec::from_iter(has_text.then_some(None));
     };
-    let on_host = &selected.table.kept_on_host(column).text;
+    let on_host = &source.table.column(column).kept.text;
     // Several chunks may list one buffer.
     let (mut addresses, mut used) = (Distinct::default(), Vec::new());
     let views: &mut [u128] = bytemuck::cast_slice_mut(&mut data[values.clone()]);
@@ -48,7 +48,7 @@ pub(super) fn attach_text<'a>(
 
 /// One record batch's buffers on the host.
 pub(super) struct Downloaded<'a> {
-    pub selected: &'a Selected,
+    pub source: &'a GatherSource,
     pub buffers: &'a [ArrayBuffers],
     pub texts: &'a [TextBuffers<'a>],
     pub data: &'a Bytes,
@@ -58,10 +58,10 @@ impl Downloaded<'_> {
     /// One batch, or several if what the host gathers does not fit in one.
     pub fn record_batches(&self, rows: usize) -> Result<Vec<RecordBatch>, ArrowError> {
         in_fitting_batches(0..rows, &|rows| {
-            let roots = self.selected.roots.iter();
+            let roots = self.source.roots.iter();
             let columns = roots.map(|&root| self.array(root, rows.clone()));
             RecordBatch::try_new_with_options(
-                Arc::clone(&self.selected.schema),
+                Arc::clone(&self.source.schema),
                 columns.collect::<Result<_, _>>()?,
                 &RecordBatchOptions::new().with_row_count(Some(rows.len())),
             )
@@ -70,7 +70,7 @@ impl Downloaded<'_> {
 
     /// These items of the output's array at `index`.
     fn array(&self, index: usize, items: Range<usize>) -> Result<ArrayRef, ArrowError> {
-        let (array, buffers) = (&self.selected.arrays[index], &self.buffers[index]);
+        let (array, buffers) = (&self.source.arrays[index], &self.buffers[index]);
         let buffer = |which: usize| Buffer::from(self.data.slice(buffers.on_host[which].clone()));
         let validity = || BooleanBuffer::new(buffer(1), items.start, items.len());
         let data_type = match &array.host {
@@ -112,9 +112,11 @@ impl Downloaded<'_> {
         match &array.host {
             // SAFETY: the kernel copied the codes that were uploaded for these values.
             HostPart::Values(values) => unsafe { values.resolve(&array.data_type, &built) },
-            &HostPart::Text { sparse_below, .. } if sparse_below > 0 => {
+            &HostPart::Text {
+                max_copied_bytes, ..
+            } if max_copied_bytes > 0 => {
                 let text_bytes = Views::of(&built).map_or(0, |views| views.copied_bytes());
-                match text_bytes < sparse_below.saturating_mul(built.len()) {
+                match text_bytes < max_copied_bytes.saturating_mul(built.len()) {
                     true => compact_views(&built),
                     false => Ok(built),
                 }

@@ -20,8 +20,8 @@ struct Arrival {
 pub(super) fn copy_to_host(batch: &mut DeviceBatch<'_>, host: &mut [u8]) -> Result<()> {
     let start = batch.range.start;
     for copy in ranges(0..batch.range.len(), SLOT_BYTES) {
-        let source = start + copy.start..start + copy.end;
-        batch.slot.download(batch.stream, batch.memory, source)?;
+        let on_device = start + copy.start..start + copy.end;
+        batch.slot.download(batch.stream, batch.memory, on_device)?;
         let arrivals = arrivals(batch, copy);
         // While the copy runs, the system provides the pages that it is for.
         if let Some((first, last)) = arrivals.first().zip(arrivals.last()) {
@@ -37,7 +37,7 @@ pub(super) fn copy_to_host(batch: &mut DeviceBatch<'_>, host: &mut [u8]) -> Resu
         }
     }
     for (_, buffers) in &batch.batches {
-        for (array, buffers) in batch.selected.arrays.iter().zip(buffers) {
+        for (array, buffers) in batch.source.arrays.iter().zip(buffers) {
             if array.form.has_offsets() {
                 host[buffers.on_host[0].start..][..array.width].fill(0);
             }
@@ -50,7 +50,7 @@ pub(super) fn copy_to_host(batch: &mut DeviceBatch<'_>, host: &mut [u8]) -> Resu
 fn arrivals(batch: &DeviceBatch<'_>, copy: Range<usize>) -> Vec<Arrival> {
     let mut arrivals = Vec::new();
     let batches = batch.batches.iter();
-    for (array, buffers) in batches.flat_map(|(_, all)| batch.selected.arrays.iter().zip(all)) {
+    for (array, buffers) in batches.flat_map(|(_, all)| batch.source.arrays.iter().zip(all)) {
         let places = buffers.on_device.iter().zip(&buffers.on_host);
         for ((sent, stored), narrowing) in places.zip([array.narrowing, None, None]) {
             let (start, end) = (sent.start.max(copy.start), sent.end.min(copy.end));

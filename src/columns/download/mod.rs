@@ -14,15 +14,15 @@ use crate::device::Slab;
 pub(crate) fn download(mut gathered: DeviceBatch<'_>, mut slab: Slab) -> Result<Vec<RecordBatch>> {
     copy::copy_to_host(&mut gathered, slab.bytes_mut())?;
     let DeviceBatch {
-        selected,
+        source,
         batches,
         slot,
         ..
     } = gathered;
     drop(slot);
     let texts = batches.iter().map(|(_, buffers)| {
-        let arrays = selected.arrays.iter().zip(buffers);
-        let texts = arrays.map(|(array, at)| attach_text(selected, array, at, slab.bytes_mut()));
+        let arrays = source.arrays.iter().zip(buffers);
+        let texts = arrays.map(|(array, at)| attach_text(source, array, at, slab.bytes_mut()));
         Vec::from_iter(texts)
     });
     let (texts, data) = (Vec::from_iter(texts), slab.freeze());
@@ -30,7 +30,7 @@ pub(crate) fn download(mut gathered: DeviceBatch<'_>, mut slab: Slab) -> Result<
     let mut all = Vec::with_capacity(batches.len());
     for ((rows, buffers), texts) in batches.iter().zip(&texts) {
         let downloaded = Downloaded {
-            selected,
+            source,
             buffers,
             texts,
             data: &data,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::output::Selected;
+use super::output::GatherSource;
 use super::plan::{ALIGNMENT, BatchPlan};
 use super::task::{Form, Selection, Task};
 use crate::Result;
@@ -20,7 +20,7 @@ pub(in crate::columns) struct ArrayBuffers {
 }
 
 pub(crate) struct DeviceBatch<'a> {
-    pub(in crate::columns) selected: &'a Selected,
+    pub(in crate::columns) source: &'a GatherSource,
     /// For each record batch, its rows and the buffers of each of the output's arrays.
     pub(in crate::columns) batches: Vec<(usize, Vec<ArrayBuffers>)>,
     /// The gather is queued here.
@@ -37,7 +37,7 @@ impl<'a> DeviceBatch<'a> {
     pub(super) fn gather(
         stream: &'a Stream,
         ring: &'a StagingRing,
-        selected: &'a Selected,
+        source: &'a GatherSource,
         plan: &BatchPlan,
         batches: Range<usize>,
         (memory, start): (&'a DeviceBuffer<u8>, usize),
@@ -45,14 +45,14 @@ impl<'a> DeviceBatch<'a> {
         let base = memory.read_on(stream)?.offset(start);
         let (mut device_bytes, mut host_bytes, mut tasks) = (0, 0, Vec::new());
         let batches = Vec::from_iter(batches.map(|batch| {
-            let arrays = selected.arrays.iter().enumerate().map(|(index, array)| {
+            let arrays = source.arrays.iter().enumerate().map(|(index, array)| {
                 let sizes = |width| plan.buffer_sizes((index, array), batch, width);
                 let buffers = ArrayBuffers {
                     len: plan.items(array, plan.tiles(batch)),
                     on_device: sizes(array.sent_width()).map(|size| place(&mut device_bytes, size)),
                     on_host: sizes(array.width).map(|size| place(&mut host_bytes, size)),
                 };
-                tasks.extend(tasks_of(selected, index, plan, batch, &buffers, base));
+                tasks.extend(tasks_of(source, index, plan, batch, &buffers, base));
                 buffers
             });
             (plan.rows(plan.tiles(batch)).len(), arrays.collect())
@@ -63,11 +63,11 @@ impl<'a> DeviceBatch<'a> {
         writer.write(bytemuck::cast_slice(&tasks))?;
         writer.flush()?;
         let (blocks, tasks) = (block_each(tasks.len()), base.offset(device_bytes).cast());
-        // SAFETY: the tasks read what is selected, which the caller keeps until the stream is idle, and
+        // SAFETY: the tasks read what is source, which the caller keeps until the stream is idle, and
         // write only their own buffers in this lane.
-        unsafe { (selected.kernels).gather(stream, blocks, selected.table.view, tasks) }?;
+        unsafe { (source.kernels).gather(stream, blocks, source.table.view, tasks) }?;
         Ok(Self {
-            selected,
+            source,
             batches,
             stream,
             slot,
@@ -85,20 +85,20 @@ fn place(end: &mut usize, size: usize) -> Range<usize> {
 
 /// A task for each tile in which the array at `index` has something to write.
 fn tasks_of<'a>(
-    selected: &'a Selected,
+    source: &'a GatherSource,
     index: usize,
     plan: &'a BatchPlan,
     batch: usize,
     buffers: &ArrayBuffers,
     base: DevicePtr<u8>,
 ) -> impl Iterator<Item = Task> + use<'a> {
-    let (array, tiles, batch_items) = (&selected.arrays[index], plan.tiles(batch), buffers.len);
+    let (array, tiles, batch_items) = (&source.arrays[index], plan.tiles(batch), buffers.len);
     let [values, validity, text] = buffers.on_device.each_ref().map(|at| base.offset(at.start));
     let has_work = batch_items > 0 && (array.form != Form::Validity || array.has_nulls);
     let first_tile = tiles.start;
     tiles.filter(move |_| has_work).map(move |tile| {
         let (rows, first_item) = (
-            plan.rows(tile..tile + 1),
+            plan.selected_rows(array, tile..tile + 1),
             plan.items(array, first_tile..tile),
         );
         let start = match array.form {

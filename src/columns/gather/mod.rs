@@ -18,7 +18,7 @@ use arrow::datatypes::SchemaRef;
 
 pub(super) use self::batch::{ArrayBuffers, DeviceBatch};
 pub(crate) use self::output::OutputColumn;
-pub(super) use self::output::{HostPart, OutputArray, Selected};
+pub(super) use self::output::{GatherSource, HostPart, OutputArray};
 
 use self::plan::BatchPlan;
 pub(crate) use self::sizes::GatherLimits;
@@ -31,7 +31,7 @@ use crate::device::{DeviceBuffer, StagingRing, Stream};
 
 /// All that gathering needs on the device. Nothing is allocated once the first row is out.
 pub(crate) struct Gather {
-    selected: Selected,
+    source: GatherSource,
     plan: BatchPlan,
     /// The record batches of each device batch, and the bytes that they take on the host.
     batches: Vec<(Range<usize>, usize)>,
@@ -47,12 +47,12 @@ impl Gather {
         stream: &Stream,
         table: DeviceTable,
         schema: SchemaRef,
-        columns: Vec<OutputColumn<'_>>,
+        columns: Vec<OutputColumn>,
         limits: GatherLimits,
     ) -> Result<Self> {
-        let selected = Selected::new(stream, table, schema, columns, &limits)?;
-        let sizes = TransferSizes::new(selected.row_bytes(), &limits);
-        let plan = BatchPlan::new(stream, &selected, sizes.batch_rows, sizes.batch_bytes)?;
+        let source = GatherSource::new(stream, table, schema, columns, &limits)?;
+        let sizes = TransferSizes::new(source.row_bytes(), &limits);
+        let plan = BatchPlan::new(stream, &source, sizes.batch_rows, sizes.batch_bytes)?;
         let (batches, lane_bytes) = sizes.group(&plan.sizes);
         let lanes = (limits.scratch_bytes / lane_bytes.max(1))
             .clamp(1, limits.max_lanes)
@@ -60,7 +60,7 @@ impl Gather {
         let scratch = stream.uninit(lanes * lane_bytes)?;
         stream.synchronize()?;
         Ok(Self {
-            selected,
+            source,
             plan,
             batches,
             scratch,
@@ -92,6 +92,6 @@ impl Gather {
             index % self.lanes * self.lane_bytes,
         );
         let lane = (&self.scratch, start);
-        DeviceBatch::gather(stream, ring, &self.selected, &self.plan, batches, lane)
+        DeviceBatch::gather(stream, ring, &self.source, &self.plan, batches, lane)
     }
 }

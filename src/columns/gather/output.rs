@@ -10,18 +10,43 @@ use crate::Result;
 use crate::columns::host::HostValues;
 use crate::columns::narrow::{Bounds, Narrowing};
 use crate::columns::size::Allocations;
-use crate::columns::table::DeviceTable;
+use crate::columns::table::{Column, DeviceTable};
 use crate::columns::tree::{Kind, Node, Storage};
 use crate::device::{DeviceBuffer, DevicePtr, Stream};
 
-/// Where a column of the output comes from. Each buffer has an item for each row.
-pub(crate) enum OutputColumn<'a> {
-    /// These rows of a column of the table.
-    Rows(&'a Node, Arc<DeviceBuffer<u32>>),
-    /// The same, where the rows may be defaults that follow the table's own.
-    RowsOrDefaults(&'a Node, Arc<DeviceBuffer<u32>>),
-    /// These numbers, as `UInt64`.
-    Numbers(Arc<DeviceBuffer<u32>>),
+/// Some rows of a column of the table, as a column of the output.
+pub(crate) struct OutputColumn {
+    node: Node,
+    rows: Arc<DeviceBuffer<u32>>,
+    reads_defaults: bool,
+    items: Option<Box<Self>>,
+}
+
+impl OutputColumn {
+    pub fn rows(node: Node, rows: Arc<DeviceBuffer<u32>>) -> Self {
+        Self {
+            node,
+            rows,
+            reads_defaults: false,
+            items: None,
+        }
+    }
+
+    /// The rows may be defaults that follow the table's own.
+    pub fn rows_or_defaults(node: Node, rows: Arc<DeviceBuffer<u32>>) -> Self {
+        Self {
+            reads_defaults: true,
+            ..Self::rows(node, rows)
+        }
+    }
+
+    /// For all of a computed column of lists, in order: their items are these rows of `node`.
+    pub fn with_items(self, node: Node, rows: Arc<DeviceBuffer<u32>>) -> Self {
+        Self {
+            items: Some(Box::new(Self::rows(node, rows))),
+            ..self
+        }
+    }
 }
 
 /// What the download adds to an array from the host's memory.
@@ -30,8 +55,8 @@ pub(in crate::columns) enum HostPart {
     /// Its views may point into the buffers that this column of the table keeps there.
     Text {
         column: usize,
-        /// Those buffers are worth freeing if the rows have less text than this each.
-        sparse_below: usize,
+        /// Rows with less text than this each get a copy of it, so that those buffers can be freed.
+        max_copied_bytes: usize,
     },
     /// It comes down as codes.
     Values(HostValues),
@@ -60,6 +85,8 @@ pub(in crate::columns) struct OutputArray {
     pub(super) host_bytes: usize,
     pub(super) selection: Selection,
     pub(super) items: ItemCount,
+    /// Set if the selection has a row for each item of the list at this place, and not for each output row.
+    pub(super) rows_of_list: Option<usize>,
 }
 
 impl OutputArray {
@@ -71,7 +98,7 @@ impl OutputArray {
 }
 
 /// A table, and all that is to be gathered from it.
-pub(in crate::columns) struct Selected {
+pub(in crate::columns) struct GatherSource {
     pub table: DeviceTable,
     pub schema: SchemaRef,
     /// The trees of all columns, depth first.
@@ -86,22 +113,23 @@ pub(in crate::columns) struct Selected {
 
 /// What the arrays of a tree take from the one above them.
 #[derive(Clone)]
-struct Parent {
+struct Enclosing {
     selection: Selection,
     lists: Vec<u32>,
     items: ItemCount,
+    rows_of_list: Option<usize>,
     reads_defaults: bool,
 }
 
-impl Selected {
+impl GatherSource {
     pub(super) fn new(
         stream: &Stream,
         table: DeviceTable,
         schema: SchemaRef,
-        columns: Vec<OutputColumn<'_>>,
+        columns: Vec<OutputColumn>,
         limits: &GatherLimits,
     ) -> Result<Self> {
-        let mut selected = Self {
+        let mut source = Self {
             table,
             schema,
             arrays: Vec::new(),
@@ -111,44 +139,48 @@ impl Selected {
             buffers: Vec::new(),
         };
         for column in columns {
-            let (node, rows, reads_defaults) = match column {
-                OutputColumn::Rows(node, rows) => (Some(node), rows, false),
-                OutputColumn::RowsOrDefaults(node, rows) => (Some(node), rows, true),
-                OutputColumn::Numbers(numbers) => (None, numbers, false),
-            };
-            let top = Parent {
-                selection: Selection {
-                    rows: rows.read_on(stream)?,
-                    lists: DevicePtr::NULL,
-                    row_count: limits.rows as u64,
-                    depth: 0,
-                    column: 0,
-                },
-                lists: Vec::new(),
-                items: ItemCount {
-                    list: None,
-                    times: 1,
-                },
-                reads_defaults,
-            };
-            selected.buffers.push(rows);
-            selected.roots.push(selected.arrays.len());
-            match node {
-                Some(node) => selected.add_tree(stream, node, top, limits.kept_rows)?,
-                None => selected.arrays.push(OutputArray {
-                    narrowing: Bounds::U32.narrowing(8),
-                    ..top.array(DataType::UInt64, Form::Numbers, 8)
-                }),
-            }
+            source.roots.push(source.arrays.len());
+            source.add_column(stream, column, None, limits.kept_rows)?;
         }
-        Ok(selected)
+        Ok(source)
+    }
+
+    fn add_column(
+        &mut self,
+        stream: &Stream,
+        column: OutputColumn,
+        list: Option<usize>,
+        kept_rows: Option<usize>,
+    ) -> Result<()> {
+        let top = Enclosing {
+            selection: Selection {
+                rows: column.rows.read_on(stream)?,
+                lists: DevicePtr::NULL,
+                row_count: 0,
+                depth: 0,
+                column: 0,
+            },
+            lists: Vec::new(),
+            items: ItemCount { list, times: 1 },
+            rows_of_list: list,
+            reads_defaults: column.reads_defaults,
+        };
+        let index = self.arrays.len();
+        self.buffers.push(column.rows);
+        self.add_tree(stream, &column.node, top, kept_rows)?;
+        let Some(items) = column.items else {
+            return Ok(());
+        };
+        self.arrays[index].children.push(index + 1);
+        // The lists have nearly every row, however few of them there are.
+        self.add_column(stream, *items, Some(index), None)
     }
 
     fn add_tree(
         &mut self,
         stream: &Stream,
         node: &Node,
-        mut parent: Parent,
+        mut parent: Enclosing,
         kept_rows: Option<usize>,
     ) -> Result<()> {
         let index = self.arrays.len();
@@ -177,7 +209,7 @@ impl Selected {
         Ok(())
     }
 
-    fn describe(&self, node: &Node, parent: &Parent, kept_rows: Option<usize>) -> OutputArray {
+    fn describe(&self, node: &Node, parent: &Enclosing, kept_rows: Option<usize>) -> OutputArray {
         use DataType::{Binary, LargeBinary, LargeList, LargeUtf8, Utf8};
         let (table, column, data_type) = (&self.table, node.id, node.field.data_type());
         let (form, width) = match (node.kind, data_type) {
@@ -194,16 +226,18 @@ impl Selected {
         };
         let mut array = parent.array(data_type.clone(), form, width);
         array.selection.column = column as u32;
-        array.narrowing = table.bounds(column).and_then(|all| all.narrowing(width));
-        array.has_nulls = match parent.reads_defaults {
-            true => table.has_nulls_anywhere(column),
-            false => table.has_nulls(column),
-        };
+        let known @ Column { kept, .. } = table.column(column);
+        array.narrowing = known.bounds.and_then(|all| all.narrowing(width));
+        array.has_nulls = known.has_nulls || (parent.reads_defaults && known.has_null_defaults);
 
-        let kept = table.kept_on_host(column);
-        let items_in = |rows: usize| rows.saturating_mul(table.len_of(column).div_ceil(table.rows));
+        let items_in = |rows: usize| rows.saturating_mul(known.len.div_ceil(table.rows));
+        let rows = if parent.rows_of_list.is_some() {
+            table.rows
+        } else {
+            self.rows
+        };
         if let Kind::Dictionary | Kind::OnHost = node.kind {
-            let values = HostValues::new(&node.field, &kept.values, items_in(self.rows));
+            let values = HostValues::new(&node.field, &kept.values, items_in(rows));
             array.width = values.code_type(data_type).primitive_width().unwrap_or(4);
             array.narrowing = Bounds::below(kept.values.codes()).narrowing(array.width);
             array.host_bytes = values.bytes_per_code();
@@ -211,13 +245,25 @@ impl Selected {
         } else if !kept.text.is_empty() {
             let mut text = Allocations::default();
             kept.text.iter().for_each(|buffer| text.add(buffer));
-            let sparse_below = kept_rows.map_or(0, |rows| text.bytes() / 2 / items_in(rows).max(1));
+            let max_copied_bytes =
+                kept_rows.map_or(0, |rows| text.bytes() / 2 / items_in(rows).max(1));
             array.host = HostPart::Text {
                 column,
-                sparse_below,
+                max_copied_bytes,
             };
         }
         array
+    }
+
+    /// The bytes that the table has for each row that comes out.
+    pub(super) fn stored_row_bytes(&self) -> usize {
+        let has_lists_of_rows = self.arrays.iter().any(|array| array.rows_of_list.is_some());
+        self.table.bytes()
+            / if has_lists_of_rows {
+                self.rows
+            } else {
+                self.table.rows
+            }
     }
 
     /// About the bytes of a row that comes out, and at least 1.
@@ -226,14 +272,14 @@ impl Selected {
         let widths: usize = arrays.map(|array| array.width + array.host_bytes).sum();
         let varies = |array: &OutputArray| array.form.is_measured() || array.selection.depth > 0;
         let stored = match self.arrays.iter().any(varies) {
-            true => self.table.bytes() / self.table.rows,
+            true => self.stored_row_bytes(),
             false => 0,
         };
         widths.max(stored).max(1)
     }
 }
 
-impl Parent {
+impl Enclosing {
     fn array(&self, data_type: DataType, form: Form, width: usize) -> OutputArray {
         OutputArray {
             data_type,
@@ -246,6 +292,7 @@ impl Parent {
             host_bytes: 0,
             selection: self.selection,
             items: self.items,
+            rows_of_list: self.rows_of_list,
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::output::{OutputArray, Selected};
+use super::output::{GatherSource, OutputArray};
 use super::sizes::BatchSize;
 use super::task::{Form, Task};
-use crate::Result;
 use crate::columns::launch::block_each;
 use crate::columns::split::ranges;
 use crate::device::Stream;
+use crate::{Error, Result};
 
 /// Arrow's preferred alignment. It also leaves room for a bitmap's last whole word.
 pub(super) const ALIGNMENT: usize = 64;
@@ -31,13 +31,13 @@ impl BatchPlan {
     /// offsets from overflowing, too.
     pub fn new(
         stream: &Stream,
-        selected: &Selected,
+        source: &GatherSource,
         max_rows: usize,
         max_bytes: usize,
     ) -> Result<Self> {
-        let mut batches: Vec<_> = ranges(0..selected.rows, max_rows).collect();
+        let mut batches: Vec<_> = ranges(0..source.rows, max_rows).collect();
         loop {
-            let plan = Self::measure(stream, selected, &batches)?;
+            let plan = Self::measure(stream, source, &batches)?;
             let count = batches.len();
             let cut = batches
                 .into_iter()
@@ -53,14 +53,22 @@ impl BatchPlan {
                 });
             batches = cut.collect();
             if batches.len() == count {
-                return Ok(plan);
+                return plan.checked();
             }
         }
     }
 
-    fn measure(stream: &Stream, selected: &Selected, batches: &[Range<usize>]) -> Result<Self> {
-        let Selected { table, arrays, .. } = selected;
-        let row_bytes = table.bytes() / table.rows / selected.roots.len().max(1);
+    /// The list of a group can be larger than any row that was uploaded.
+    fn checked(self) -> Result<Self> {
+        match self.sizes.iter().all(|size| size.data <= i32::MAX as usize) {
+            true => Ok(self),
+            false => Err(Error::Unsupported("an output row of 2 GiB or more".into())),
+        }
+    }
+
+    fn measure(stream: &Stream, source: &GatherSource, batches: &[Range<usize>]) -> Result<Self> {
+        let arrays = &source.arrays;
+        let row_bytes = source.stored_row_bytes() / source.roots.len().max(1);
         let tile_rows = (TILE_BYTES / row_bytes.max(1))
             .clamp(1, 1024)
             .next_multiple_of(64);
@@ -69,10 +77,10 @@ impl BatchPlan {
             tile_starts.extend(rows.clone().step_by(tile_rows).map(|row| row as u32));
             batch_starts.push(tile_starts.len());
         }
-        tile_starts.push(selected.rows as u32);
+        tile_starts.push(source.rows as u32);
         let mut plan = Self {
             sizes: Vec::new(),
-            measured: measure_tiles(stream, selected, &tile_starts)?,
+            measured: measure_tiles(stream, source, &tile_starts)?,
             tile_starts,
             batch_starts,
         };
@@ -87,6 +95,14 @@ impl BatchPlan {
 
     pub fn rows(&self, tiles: Range<usize>) -> Range<usize> {
         self.tile_starts[tiles.start] as usize..self.tile_starts[tiles.end] as usize
+    }
+
+    /// The rows of an array's selection that these tiles have.
+    pub fn selected_rows(&self, array: &OutputArray, tiles: Range<usize>) -> Range<usize> {
+        match array.rows_of_list {
+            Some(list) => self.measured[list][tiles.start]..self.measured[list][tiles.end],
+            None => self.rows(tiles),
+        }
     }
 
     /// The text or the list items that the array at `index` has in these tiles.
@@ -145,25 +161,35 @@ impl BatchPlan {
 /// The running totals for [`BatchPlan::measured`].
 fn measure_tiles(
     stream: &Stream,
-    selected: &Selected,
+    source: &GatherSource,
     tile_starts: &[u32],
 ) -> Result<Vec<Vec<usize>>> {
-    let mut measured = vec![Vec::new(); selected.arrays.len()];
-    if !selected.arrays.iter().any(|array| array.form.is_measured()) {
+    let mut measured = vec![Vec::<usize>::new(); source.arrays.len()];
+    if !source.arrays.iter().any(|array| array.form.is_measured()) {
         return Ok(measured);
     }
     let tiles = tile_starts.len() - 1;
-    let (starts, mut sums) = (stream.upload(tile_starts)?, stream.uninit::<u64>(tiles)?);
-    for (array, totals) in selected.arrays.iter().zip(&mut measured) {
+    let (row_starts, mut sums) = (stream.upload(tile_starts)?, stream.uninit::<u64>(tiles)?);
+    for (index, array) in source.arrays.iter().enumerate() {
         if !array.form.is_measured() {
             continue;
         }
+        let item_starts = array.rows_of_list.map(|list| {
+            stream.upload(&Vec::from_iter(
+                measured[list].iter().map(|&start| start as u32),
+            ))
+        });
+        let item_starts = item_starts.transpose()?;
+        let (starts, totals) = (
+            item_starts.as_ref().unwrap_or(&row_starts),
+            &mut measured[index],
+        );
         // SAFETY: the tiles lie within the selection's rows, and each has a sum.
         unsafe {
-            selected.kernels.measure_tiles(
+            source.kernels.measure_tiles(
                 stream,
                 block_each(tiles),
-                selected.table.view,
+                source.table.view,
                 array.selection,
                 array.form.into(),
                 starts.read_on(stream)?,

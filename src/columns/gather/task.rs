@@ -17,10 +17,8 @@ kernel_enum! {
         Views = "VIEWS",
         /// The offsets of a list.
         List = "LIST",
-        /// None: it is a struct or a fixed-size list.
+        /// No other, as for a struct or a fixed-size list.
         Validity = "VALIDITY",
-        /// The selection's row numbers themselves.
-        Numbers = "NUMBERS",
     }
 }
 

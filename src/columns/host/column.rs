@@ -39,15 +39,14 @@ impl HostColumn {
         use crate::columns::{Allocations, TextUse, Views};
         let (mut text, mut buffers) = (TextUse::default(), Allocations::default());
         for views in self.arrays.iter().filter_map(|array| Views::of(array)) {
-            let TextUse { rows, copied, .. } = views.text_use();
             views.buffers.iter().for_each(|buffer| buffers.add(buffer));
-            text = TextUse {
-                rows: text.rows + rows,
-                copied: text.copied + copied,
-                stored: buffers.bytes(),
-            };
+            text = views.text_use().after(text);
         }
-        self.keeps_text = text.stays_on_host(true);
+        self.keeps_text = TextUse {
+            stored: buffers.bytes(),
+            ..text
+        }
+        .stays_on_host(true);
         self
     }
 

@@ -44,6 +44,14 @@ pub(crate) fn gather(sources: &[&dyn Array], picks: Picks<'_>) -> Result<ArrayRe
     }
 }
 
+/// The same rows, without what a slice leaves out.
+pub(crate) fn copy_of(array: &dyn Array) -> Result<ArrayRef, ArrowError> {
+    gather(
+        &[array],
+        &Vec::from_iter((0..array.len()).map(|row| (0, row))),
+    )
+}
+
 fn gather_dictionary(sources: &[&dyn Array], picks: Picks<'_>) -> Result<ArrayRef, ArrowError> {
     let values: Vec<_> = sources
         .iter()

@@ -12,7 +12,6 @@ pub(crate) use categories::merge_in_order;
 pub(crate) use categories::{Categories, with_column, with_shared_dictionaries};
 #[cfg(feature = "datafusion")]
 pub(crate) use column::HostColumn;
-#[cfg(feature = "datafusion")]
-pub(super) use gather::gather;
+pub(crate) use gather::copy_of;
 pub(super) use sources::Sources;
 pub(super) use values::HostValues;

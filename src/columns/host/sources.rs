@@ -1,9 +1,8 @@
 //! Numbers the values that stay on the host, so that the device can refer to them by a code.
 
-use arrow::array::{ArrayData, ArrayRef, make_array};
+use std::collections::HashMap;
 
-/// How far back a repeat is looked for. One that is missed only takes further codes.
-const RECENT_ARRAYS: usize = 64;
+use arrow::array::{ArrayData, ArrayRef, make_array};
 
 /// Arrays that are numbered end to end.
 #[derive(Default)]
@@ -11,6 +10,8 @@ pub(in crate::columns) struct Sources {
     arrays: Vec<ArrayData>,
     first_codes: Vec<usize>,
     codes: usize,
+    /// Where each sequence of dictionaries starts in `arrays`, by their addresses.
+    starts: HashMap<Vec<usize>, usize>,
 }
 
 impl Sources {
@@ -30,20 +31,25 @@ impl Sources {
         if dictionaries.is_empty() {
             return 0;
         }
-        let are_same =
-            |known: &[ArrayData]| known.iter().zip(dictionaries).all(|(a, b)| a.ptr_eq(b));
-        let windows = self.arrays.windows(dictionaries.len()).enumerate();
-        if let Some((start, _)) =
-            (windows.rev().take(RECENT_ARRAYS)).find(|(_, known)| are_same(known))
-        {
+        let addresses = Vec::from_iter(dictionaries.iter().map(address));
+        let are_at = |start: &&usize| {
+            self.arrays[**start..]
+                .iter()
+                .zip(dictionaries)
+                .all(|(a, b)| a.ptr_eq(b))
+        };
+        if let Some(&start) = self.starts.get(&addresses).filter(are_at) {
             return self.first_codes[start];
         }
-        if !self.arrays.ends_with(dictionaries) {
-            return self.append(dictionaries);
+        if self.arrays.ends_with(dictionaries) {
+            // They are an equal copy, which the next batch is likely to have too.
+            let start = self.arrays.len() - dictionaries.len();
+            self.arrays[start..].clone_from_slice(dictionaries);
+        } else {
+            self.append(dictionaries);
         }
-        // The next batch is likely to have this copy, which then needs no comparing.
         let start = self.arrays.len() - dictionaries.len();
-        self.arrays[start..].clone_from_slice(dictionaries);
+        self.starts.insert(addresses, start);
         self.first_codes[start]
     }
 
@@ -59,4 +65,11 @@ impl Sources {
     pub fn codes(&self) -> usize {
         self.codes
     }
+}
+
+/// That of the array's first buffer, at any depth.
+fn address(array: &ArrayData) -> usize {
+    let own = array.buffers().first().map(|buffer| buffer.as_ptr().addr());
+    own.or_else(|| array.child_data().first().map(address))
+        .unwrap_or(0)
 }

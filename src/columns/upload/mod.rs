@@ -9,7 +9,7 @@ mod writer;
 
 pub(crate) use arena::Arena;
 pub(crate) use chunk::DeviceChunk;
-pub(super) use part::Part;
 pub(crate) use part::{FlatColumn, OutgoingPart, TextPlace};
+pub(super) use part::{Part, UploadedPart};
 pub(super) use references::KeptOnHost;
 pub(super) use writer::UploadWriter;

@@ -19,13 +19,14 @@ kernel_struct! {
     /// `kernels/arrow/table.h` describes the fields.
     #[derive(Default)]
     pub(in crate::columns) struct Part as "Part" {
-        values: DevicePtr<u8>,
-        offsets: DevicePtr<u32>,
-        validity: DevicePtr<u8>,
-        codes: DevicePtr<u32>,
-        views: DevicePtr<u8>,
+        pub values: DevicePtr<u8>,
+        pub offsets: DevicePtr<u32>,
+        pub validity: DevicePtr<u8>,
+        pub codes: DevicePtr<u32>,
+        pub views: DevicePtr<u8>,
         pub base: i64,
-        narrow_width: u64,
+        pub narrow_width: u32,
+        pub first_row: u32,
     }
 }
 
@@ -193,7 +194,7 @@ impl OutgoingPart {
                 texts().try_for_each(|texts| texts.write_ends(writer, &mut end))?;
             }
             Content::Codes(codes) => {
-                part.narrow_width = codes.width as u64;
+                part.narrow_width = codes.width as u32;
                 codes.write(writer, arrays)?;
             }
             Content::ListOffsets => {
@@ -247,7 +248,7 @@ fn write_fixed(
     let mut buffers = buffers.iter();
     match bounds.and_then(|bounds| bounds.narrowing(width)) {
         Some(narrowing) => {
-            (part.base, part.narrow_width) = (narrowing.base, narrowing.width as u64);
+            (part.base, part.narrow_width) = (narrowing.base, narrowing.width as u32);
             buffers.try_for_each(|values| writer.write_narrowed(values, narrowing))?;
         }
         None => buffers.try_for_each(|values| writer.write(values))?,

@@ -1,26 +1,55 @@
 //! Mappings of huge pages for output, and their reuse.
 //!
 //! Faulting in 4 KiB pages would halve the speed of a download. Even for huge ones, the kernel's
-//! zeroing takes as long as our copy, so a bounded amount is kept for the next output.
+//! zeroing takes as long as our copy. So a mapping that nothing uses any more waits a few seconds for the
+//! next output, with its pages marked as free: the system takes them at once if it needs them.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use memmap2::{Advice, MmapMut, MmapRaw, UncheckedAdvice};
 use parking_lot::Mutex;
 
+use crate::device::exit::check_process;
 use crate::{Error, Result};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Mappings up to this size are all alike, so that any can be reused.
 pub(super) const MAPPING_BYTES: usize = 64 << 20;
 const MAX_KEPT_PAGES: usize = (256 << 20) / HUGE_PAGE;
+const IDLE_TIME: Duration = Duration::from_secs(2);
 
-/// Pages that nothing uses and that have not gone back to the system.
+/// Pages that nothing uses, in mappings of which other pages are still in use.
 static KEPT_PAGES: AtomicUsize = AtomicUsize::new(0);
-/// Mappings that nothing uses, each with its count of kept pages.
-static IDLE: Mutex<Vec<(MmapRaw, usize)>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Idle> = Mutex::new(Idle {
+    mappings: Vec::new(),
+    has_sweeper: false,
+});
+
+struct Idle {
+    /// Those that nothing uses, each with the time since when. The oldest is first.
+    mappings: Vec<(MmapRaw, Instant)>,
+    has_sweeper: bool,
+}
+
+/// Unmaps each mapping that has been idle for long enough, and ends with the last.
+fn sweep() {
+    let mut has_more = true;
+    while has_more {
+        std::thread::sleep(IDLE_TIME / 4);
+        let mut idle = IDLE.lock();
+        let old = idle
+            .mappings
+            .partition_point(|(_, since)| since.elapsed() >= IDLE_TIME);
+        let expired = Vec::from_iter(idle.mappings.drain(..old));
+        has_more = !idle.mappings.is_empty();
+        idle.has_sweeper = has_more;
+        drop(idle);
+        drop(expired);
+    }
+}
 
 pub(super) struct Mapping {
     map: ManuallyDrop<MmapRaw>,
@@ -35,17 +64,16 @@ impl Mapping {
     /// That suits only short-lived output, since no page is reused until the whole mapping is free.
     pub fn new(len: usize, keeps_pages: bool) -> Result<Arc<Self>> {
         let capacity = len.next_multiple_of(HUGE_PAGE).max(MAPPING_BYTES);
-        let reused = (len <= MAPPING_BYTES).then(|| IDLE.lock().pop()).flatten();
-        let (map, kept_pages) = match reused {
-            Some(idle) => idle,
-            None => (
-                MmapMut::map_anon(capacity + HUGE_PAGE)
-                    .map_err(|error| Error::HostMemory(error.to_string()))?
-                    .into(),
-                0,
-            ),
+        let reused = (len <= MAPPING_BYTES)
+            .then(|| IDLE.lock().mappings.pop())
+            .flatten();
+        let has_pages = reused.is_some();
+        let map: MmapRaw = match reused {
+            Some((map, _)) => map,
+            None => MmapMut::map_anon(capacity + HUGE_PAGE)
+                .map_err(|error| Error::HostMemory(error.to_string()))?
+                .into(),
         };
-        KEPT_PAGES.fetch_sub(kept_pages, Relaxed);
         let first = map.as_ptr().align_offset(HUGE_PAGE);
         let mapping = Self {
             map: ManuallyDrop::new(map),
@@ -68,7 +96,7 @@ impl Mapping {
                 capacity - huge_bytes,
             )
             .ok();
-        if kept_pages > 0 {
+        if has_pages {
             let used = len.next_multiple_of(4096);
             // SAFETY: nothing uses the mapping yet.
             unsafe { mapping.discard(used, capacity - used) };
@@ -98,10 +126,18 @@ impl Drop for Mapping {
         // SAFETY: the field is not used again.
         let map = unsafe { ManuallyDrop::take(&mut self.map) };
         let kept_pages = *self.kept_pages.get_mut();
-        if kept_pages > 0 && map.len() == MAPPING_BYTES + HUGE_PAGE {
-            IDLE.lock().push((map, kept_pages));
-        } else {
-            KEPT_PAGES.fetch_sub(kept_pages, Relaxed);
+        KEPT_PAGES.fetch_sub(kept_pages, Relaxed);
+        let is_reusable = kept_pages > 0 && map.len() == MAPPING_BYTES + HUGE_PAGE;
+        // SAFETY: nothing lies on it, and its next user reads only what it has written.
+        let free = || unsafe { map.unchecked_advise(UncheckedAdvice::Free) };
+        // A child of `fork` has no sweeper, and the lock may have been held.
+        if is_reusable && check_process().is_ok() && free().is_ok() {
+            let mut idle = IDLE.lock();
+            idle.mappings.push((map, Instant::now()));
+            if !idle.has_sweeper {
+                let thread = std::thread::Builder::new().name("gpu-sort-pages".into());
+                idle.has_sweeper = thread.spawn(sweep).is_ok();
+            }
         }
     }
 }

@@ -12,11 +12,17 @@ use crate::columns::gather_program;
 use crate::device::{Device, Program, SLOT_BYTES, StagingRing, Stream, note_kernels_cached};
 use crate::engine::order::{self, order_program};
 use crate::engine::window::window_program;
+use crate::primitives::range_reduce_program;
 use crate::{Error, Result};
 
-/// The programs of `kernels/arrow`, which compile quickly.
-pub(in crate::engine) fn programs() -> [Program; 3] {
-    [order_program(), gather_program(), window_program()]
+/// The programs besides the sorts, which compile quickly.
+pub(in crate::engine) fn programs() -> [Program; 4] {
+    [
+        order_program(),
+        gather_program(),
+        window_program(),
+        range_reduce_program(),
+    ]
 }
 
 pub(crate) struct OpenDevice {

@@ -17,8 +17,8 @@ const ROW_BYTES_FOR_WIDE_WORDS: usize = 11;
 pub(in crate::engine) struct Permutation(Arc<DeviceBuffer<u32>>);
 
 impl Permutation {
-    pub fn new(rows: DeviceBuffer<u32>) -> Self {
-        Self(Arc::new(rows))
+    pub fn new(rows: impl Into<Arc<DeviceBuffer<u32>>>) -> Self {
+        Self(rows.into())
     }
 
     pub fn len(&self) -> usize {

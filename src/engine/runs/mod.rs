@@ -12,10 +12,11 @@
 
 mod merge_steps;
 mod open;
+mod partitions;
 mod set;
 mod sort;
 mod spill;
 mod stored;
 
 pub(super) use set::RunSet;
-pub(super) use sort::Sorted;
+pub use sort::SortedBatch;

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use futures::StreamExt;
 
 use super::stored::StoredRun;
-use crate::columns::Allocations;
 use crate::device::Device;
 use crate::engine::context::SortContext;
 use crate::engine::download::{Claims, Download};
 use crate::engine::estimate::DeviceEstimate;
 use crate::engine::gpu::{DeviceBudget, Lease};
 use crate::engine::host::BatchStream;
-use crate::engine::host_rows::{HostRows, Reservation};
+use crate::engine::host_memory::SharedBuffers;
+use crate::engine::host_rows::HostRows;
 use crate::engine::pipeline::{self, Columns, Request};
 use crate::engine::sizes::StepSizes;
 use crate::engine::upload::{Chunk, InputIndex, Upload};
 use crate::{Error, Result};
 
 /// What a run may hold outside the host's budget, so that runs are not tiny when that is.
-const MAX_UNRESERVED_BYTES: usize = 8 << 20;
+pub(super) const MAX_UNRESERVED_BYTES: usize = 8 << 20;
 
 /// Who reads a sorted run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,28 +41,33 @@ enum State {
     Refused,
 }
 
-/// The host memory that a run needs wherever its chunks are.
-#[derive(Default)]
-struct HostUse {
-    /// The dictionaries and text that its rows point to.
-    shared: Allocations,
-    reservations: Vec<Arc<Reservation>>,
-    /// Bytes that no reservation covers and no upload will free.
-    unreserved_bytes: usize,
-}
-
 pub(super) struct OpenRun {
     upload: Upload,
     state: State,
     lease: Lease,
     /// The budget's capacity when the run began.
     planned_capacity: usize,
-    host: HostUse,
+    /// The dictionaries and text that its rows point to.
+    shared: SharedBuffers,
+    /// Host bytes that no reservation covers, and that only sealing the run would free.
+    unreserved_bytes: usize,
 }
 
 impl OpenRun {
     pub fn new(context: &Arc<SortContext>) -> Result<Self> {
         Ok(Self::on(context, context.next_device(None)?))
+    }
+
+    /// A run of these rows, which are in order of arrival.
+    pub fn of(
+        context: &Arc<SortContext>,
+        rows: impl IntoIterator<Item = HostRows>,
+    ) -> Result<Self> {
+        let mut run = Self::new(context)?;
+        HostRows::group(rows, run.sizes())
+            .into_iter()
+            .for_each(|chunk| run.add(0, chunk));
+        Ok(run)
     }
 
     fn on(context: &Arc<SortContext>, budget: DeviceBudget) -> Self {
@@ -71,7 +76,8 @@ impl OpenRun {
             lease: Lease::new(&budget.memory),
             planned_capacity: budget.memory.capacity(),
             upload: Upload::new(context, budget),
-            host: HostUse::default(),
+            shared: SharedBuffers::default(),
+            unreserved_bytes: 0,
         }
     }
 
@@ -94,7 +100,7 @@ impl OpenRun {
 
     /// The size of its rows, with what they point to on the host.
     pub fn bytes(&self) -> usize {
-        self.estimate(0, 0).table + self.host.shared.bytes()
+        self.estimate(0, 0).table + self.shared.bytes
     }
 
     pub fn sizes(&self) -> StepSizes {
@@ -118,35 +124,22 @@ impl OpenRun {
         self.rows() == 0
             || (self.rows() + rows <= StepSizes::MAX_RUN_ROWS
                 && working <= self.sizes().run_bytes()
-                && self.host.unreserved_bytes < MAX_UNRESERVED_BYTES)
+                && self.unreserved_bytes < MAX_UNRESERVED_BYTES)
     }
 
     pub fn add(&mut self, input: InputIndex, rows: HostRows) {
         let more = self.estimate(0, rows.size.device).table - self.estimate(0, 0).table;
         let is_parked = self.state != State::Refused && self.lease.try_park_more(more);
         if !is_parked && rows.reservations.is_empty() {
-            self.host.unreserved_bytes += rows.size.host;
+            self.unreserved_bytes += rows.size.host;
         }
-        self.reserve_shared(&rows);
+        let (context, known_bytes) = (&self.upload.context, self.shared.unreserved_bytes);
+        self.shared.add(&context.memory, &context.layout, &rows);
+        // The next run would need what the first chunk points to as well, so sealing would not free that.
+        if self.upload.rows() > 0 {
+            self.unreserved_bytes += self.shared.unreserved_bytes - known_bytes;
+        }
         self.upload.add(Chunk::new(input, rows), is_parked);
-    }
-
-    fn reserve_shared(&mut self, rows: &HostRows) {
-        let (context, host) = (&self.upload.context, &mut self.host);
-        let known_bytes = host.shared.bytes();
-        for batch in &rows.batches {
-            (context.layout).host_buffers(batch, &rows.size, |buffer| host.shared.add(buffer));
-        }
-        let new_bytes = host.shared.bytes() - known_bytes;
-        if new_bytes == 0 {
-            return;
-        }
-        match context.memory.reserve(new_bytes) {
-            Some(reservation) => host.reservations.push(reservation),
-            // The next run would need what its first chunk points to as well, so a spill frees nothing.
-            None if self.upload.rows() == 0 => {}
-            None => host.unreserved_bytes += new_bytes,
-        }
     }
 
     /// Waits until another upload may start. A chunk that the GPU refuses stays on the host.
@@ -183,8 +176,7 @@ impl OpenRun {
     /// Whether taking the run off the host would free much there.
     pub fn holds_host_memory(&self) -> bool {
         let mut chunks = self.upload.chunks().iter();
-        chunks.any(|chunk| chunk.host_copy().is_some())
-            || self.host.shared.bytes() >= MAX_UNRESERVED_BYTES
+        chunks.any(|chunk| chunk.host_copy().is_some()) || self.shared.bytes >= MAX_UNRESERVED_BYTES
     }
 
     /// The run's rows, unless some are only on the device.
@@ -210,7 +202,7 @@ impl OpenRun {
             };
             let mut half = Self::on(&context, budget);
             half.planned_capacity = self.planned_capacity;
-            half.host.reservations = self.host.reservations.clone();
+            half.shared = self.shared.clone();
             chunks
                 .into_iter()
                 .for_each(|chunk| half.upload.add(chunk, false));
@@ -267,10 +259,10 @@ impl OpenRun {
 
     /// Hands all that the run holds to the download, and leaves it empty.
     fn start(&mut self, download: Download, reader: Reader) -> BatchStream {
-        let Self { lease, host, .. } = self.take();
+        let Self { lease, shared, .. } = self.take();
         let claims = Claims {
             _device: lease,
-            _host: host.reservations,
+            _host: shared,
         };
         let context = self.context();
         let is_short_lived =

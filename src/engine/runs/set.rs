@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use rayon::prelude::*;
 
 use super::open::{OpenRun, Reader};
-use super::sort::{Sorted, merge, seal, sort};
+use super::partitions::in_whole_partitions;
+use super::sort::{Sorted, SortedBatch, merge, seal, sort};
 use super::spill::max_files;
 use super::stored::StoredRun;
 use crate::Result;
@@ -197,7 +200,24 @@ impl RunSet {
     }
 
     /// Sorts all rows. They stay here too, for [`Self::take_rows`], until [`Self::clear`].
-    pub async fn finish(&mut self) -> Result<Sorted> {
+    pub async fn finish(&mut self) -> Result<BoxStream<'static, Result<SortedBatch>>> {
+        let (sorted, spec) = (self.sort_all().await?, &self.context.spec);
+        Ok(match (sorted.columns, &spec.window) {
+            (Columns::Output, _) => sorted.into_batches(),
+            (Columns::Pushed, None) => {
+                let columns = Vec::from_iter(0..spec.output_columns);
+                let output =
+                    move |batch: RecordBatch| Ok(SortedBatch::Output(batch.project(&columns)?));
+                sorted.batches.map(move |batch| output(batch?)).boxed()
+            }
+            (Columns::Pushed, Some(window)) => {
+                let keys = window.separating_keys(&spec.keys);
+                in_whole_partitions(&self.context, sorted.batches, keys)
+            }
+        })
+    }
+
+    async fn sort_all(&mut self) -> Result<Sorted> {
         if self.stored.is_empty() && self.sealing.is_empty() {
             if self.open.rows() == 0 {
                 self.context.metrics.note_device(self.open.device());

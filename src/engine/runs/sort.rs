@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::merge_steps::{STEPS_IN_FLIGHT, Step, merge_steps};
@@ -12,7 +14,6 @@ use crate::columns::slices;
 use crate::engine::context::SortContext;
 use crate::engine::gpu::TaskHandle;
 use crate::engine::host::BatchStream;
-use crate::engine::host_rows::HostRows;
 use crate::engine::pipeline::Columns;
 use crate::{Error, Result};
 
@@ -20,9 +21,28 @@ use crate::{Error, Result};
 const MAX_REFUSALS: u32 = 16;
 
 /// Sorted batches, and which columns they have.
-pub(in crate::engine) struct Sorted {
+pub(super) struct Sorted {
     pub batches: BatchStream,
     pub columns: Columns,
+}
+
+impl Sorted {
+    pub fn into_batches(self) -> BoxStream<'static, Result<SortedBatch>> {
+        match self.columns {
+            Columns::Output => self.batches.map_ok(SortedBatch::Output).boxed(),
+            Columns::Pushed => self.batches.map_ok(SortedBatch::OnlySorted).boxed(),
+        }
+    }
+}
+
+/// A batch of a sort that has a window.
+#[derive(Debug)]
+pub enum SortedBatch {
+    /// Rows of the output.
+    Output(RecordBatch),
+    /// Sorted rows with all pushed columns, for which the device had no room to compute the window.
+    /// Consecutive batches of this kind hold whole partitions.
+    OnlySorted(RecordBatch),
 }
 
 fn can_retry(error: &Error, refusals: u32) -> bool {
@@ -105,10 +125,7 @@ fn sort_step(
                 .map(Ok)
                 .boxed());
         }
-        let mut run = OpenRun::new(&context)?;
-        for chunk in HostRows::group(pieces, run.sizes()) {
-            run.add(0, chunk);
-        }
+        let run = OpenRun::of(&context, pieces)?;
         Ok(sort(run, Columns::Pushed, reader, refusals).await?.batches)
     })
 }

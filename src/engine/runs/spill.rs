@@ -6,16 +6,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, RecordBatch};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::StreamExt;
 
-use crate::columns::{Views, array_bytes, distinct_texts, rewrite, slices};
+use crate::columns::{Views, array_bytes, copy_of, distinct_texts, holds_type, rewrite, slices};
 use crate::engine::host::{BatchStream, Host, HostResult, SpillFile, SpillWriter};
 use crate::{Error, Result};
 
-/// A merge holds a batch of each file, so one with more distinct text than this is written in parts.
+/// A merge holds a batch of each file, so one with more text than this is written in parts, unless
+/// its rows share much of it.
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 fn spill_result<T>(result: HostResult<T>) -> Result<T> {
@@ -54,17 +55,20 @@ impl RunWriter {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let (encoded, text_bytes) = self.format.encode(batch)?;
-        if text_bytes <= MAX_TEXT_BYTES {
+        let copied = || {
+            batch
+                .columns()
+                .iter()
+                .map(|column| array_bytes(column))
+                .sum::<usize>()
+        };
+        // Each part would repeat the texts that its rows share with the others.
+        if text_bytes <= MAX_TEXT_BYTES || copied() > 2 * text_bytes {
             return spill_result(self.file.write(&encoded));
         }
-        let copied: usize = batch
-            .columns()
-            .iter()
-            .map(|column| array_bytes(column))
-            .sum();
         let rows = batch
             .num_rows()
-            .div_ceil(copied.div_ceil(MAX_TEXT_BYTES / 2));
+            .div_ceil(copied().div_ceil(MAX_TEXT_BYTES / 2));
         slices(batch, rows)
             .try_for_each(|part| spill_result(self.file.write(&self.format.encode(&part)?.0)))
     }
@@ -93,10 +97,10 @@ impl Format {
         let (mut text_bytes, mut fields, mut columns) = (0, Vec::new(), Vec::new());
         for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
             // A slice of a list still has the items of the whole.
-            let rows = || UInt32Array::from_iter_values(0..column.len() as u32);
-            let own_rows = match column.data_type().is_nested() {
-                true => take(column, &rows(), None)?,
-                false => Arc::clone(column),
+            let is_view = |of: &DataType| matches!(of, DataType::Utf8View | DataType::BinaryView);
+            let own_rows = match column.data_type() {
+                nested if nested.is_nested() && holds_type(nested, is_view) => copy_of(column)?,
+                _ => Arc::clone(column),
             };
             let encoded = replace_views(field, &own_rows, |views| {
                 let (codes, texts) = distinct_texts(std::slice::from_ref(views))?;

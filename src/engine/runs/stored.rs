@@ -8,18 +8,19 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::spill::{RunWriter, SpilledRun};
 use crate::Result;
-use crate::columns::{Allocations, used_bytes};
+use crate::columns::used_bytes;
 use crate::engine::compare::BoundaryRow;
 use crate::engine::context::SortContext;
 use crate::engine::gpu::yield_now;
 use crate::engine::host::BatchStream;
+use crate::engine::host_memory::SharedBuffers;
 use crate::engine::host_rows::HostRows;
 use crate::engine::layout::RowsSize;
 use crate::engine::pipeline::Columns;
 
 #[derive(Clone)]
 pub(super) struct StoredRun {
-    place: Place,
+    storage: Storage,
     /// Set if the run has as many rows as the limit.
     pub last_row: Option<BoundaryRow>,
     /// How many merges its rows have been through.
@@ -27,19 +28,15 @@ pub(super) struct StoredRun {
 }
 
 #[derive(Clone)]
-enum Place {
+enum Storage {
     /// One batch in each, so that a reader frees them as it goes.
-    Memory(Vec<HostRows>),
+    Memory(Vec<HostRows>, Arc<SharedBuffers>),
     Disk(SpilledRun),
 }
 
 /// The few rows within a small limit never go to disk.
 fn must_spill(context: &SortContext, bytes: usize) -> bool {
     context.memory.is_short() && (context.spec.limit.is_none() || bytes > 1 << 20)
-}
-
-fn text_on_host(context: &SortContext) -> Vec<usize> {
-    context.text_on_host.lock().iter().copied().collect()
 }
 
 impl StoredRun {
@@ -51,7 +48,7 @@ impl StoredRun {
     ) -> Result<Self> {
         let (mut held, mut file) = (Vec::new(), None::<RunWriter>);
         let (mut rows, mut held_bytes, mut last_row) = (0, 0, None);
-        let (text_on_host, mut shared) = (text_on_host(context), Allocations::default());
+        let (text_on_host, mut shared) = (context.text_on_host(), SharedBuffers::default());
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows();
             last_row = Some(BoundaryRow::last_of(&batch, context.floats));
@@ -62,7 +59,7 @@ impl StoredRun {
                 continue;
             }
             let size = match columns {
-                Columns::Pushed => held_size(context, &batch, &text_on_host, &mut shared),
+                Columns::Pushed => context.layout.size(&batch, &text_on_host),
                 Columns::Output => RowsSize {
                     host: used_bytes(&batch),
                     ..RowsSize::default()
@@ -70,22 +67,25 @@ impl StoredRun {
             };
             let schema = batch.schema();
             held_bytes += size.host;
-            held.push(context.memory.hold(vec![batch], size));
-            if must_spill(context, held_bytes) {
+            let rows = held.push_mut(context.memory.hold(vec![batch], size));
+            if columns == Columns::Pushed {
+                shared.add(&context.memory, &context.layout, rows);
+            }
+            if must_spill(context, held_bytes + shared.bytes) {
                 let writer = RunWriter::create(&*context.host, schema, !text_on_host.is_empty())?;
                 let file = file.insert(writer);
                 held.drain(..)
                     .try_for_each(|rows| file.write(&rows.batches[0]))?;
             }
         }
-        let place = match file {
-            Some(file) => Place::Disk(file.finish()?),
-            None => Place::Memory(held),
+        let storage = match file {
+            Some(file) => Storage::Disk(file.finish()?),
+            None => Storage::Memory(held, shared.into()),
         };
         // The row would keep its whole slab alive, and only a limit has use for it.
         let last_row = last_row.filter(|_| context.spec.limit == Some(rows));
         Ok(Self {
-            place,
+            storage,
             last_row,
             level: 0,
         })
@@ -93,55 +93,51 @@ impl StoredRun {
 
     /// The batches, if they are in memory.
     pub fn in_memory(&self) -> Option<&[HostRows]> {
-        match &self.place {
-            Place::Memory(held) => Some(held),
-            Place::Disk(_) => None,
+        match &self.storage {
+            Storage::Memory(held, _) => Some(held),
+            Storage::Disk(_) => None,
         }
     }
 
     /// Whether it holds memory that the host has run short of since.
     pub fn must_spill(&self, context: &SortContext) -> bool {
-        let bytes = |held: &[HostRows]| held.iter().map(|rows| rows.size.host).sum();
-        context.memory.is_short()
-            && (self.in_memory()).is_some_and(|held| must_spill(context, bytes(held)))
+        let Storage::Memory(held, shared) = &self.storage else {
+            return false;
+        };
+        let bytes = || shared.bytes + held.iter().map(|rows| rows.size.host).sum::<usize>();
+        context.memory.is_short() && must_spill(context, bytes())
     }
 
     pub fn read(self) -> BatchStream {
-        match self.place {
-            Place::Memory(held) => stream::iter(held)
-                .map(|rows| Ok(rows.batches[0].clone()))
+        match self.storage {
+            Storage::Memory(held, shared) => each(held, shared)
+                .map_ok(|rows| rows.batches[0].clone())
                 .boxed(),
-            Place::Disk(file) => file.read(),
+            Storage::Disk(file) => file.read(),
         }
     }
 
     /// Each batch of all pushed columns with its size, and with its reservation if it has one.
     pub fn read_held(self, context: &Arc<SortContext>) -> BoxStream<'static, Result<HostRows>> {
-        let (text_on_host, context) = (text_on_host(context), Arc::clone(context));
+        let (text_on_host, context) = (context.text_on_host(), Arc::clone(context));
         let hold = move |batch: RecordBatch| {
             let mut size = context.layout.size(&batch, &text_on_host);
             // It may have a dictionary and text of its own.
             size.host = used_bytes(&batch);
             HostRows::unreserved(vec![batch], size)
         };
-        match self.place {
-            Place::Memory(held) => stream::iter(held).map(Ok).boxed(),
-            Place::Disk(file) => file.read().map_ok(hold).boxed(),
+        match self.storage {
+            Storage::Memory(held, shared) => each(held, shared),
+            Storage::Disk(file) => file.read().map_ok(hold).boxed(),
         }
     }
 }
 
-/// The size of a batch, with whatever it points to that is not in `shared` yet.
-fn held_size(
-    context: &SortContext,
-    batch: &RecordBatch,
-    text_on_host: &[usize],
-    shared: &mut Allocations,
-) -> RowsSize {
-    let (mut size, known_bytes) = (context.layout.size(batch, text_on_host), shared.bytes());
-    context
-        .layout
-        .host_buffers(batch, &size, |buffer| shared.add(buffer));
-    size.host += shared.bytes() - known_bytes;
-    size
+/// The stream keeps `shared` reserved until it drops.
+fn each(held: Vec<HostRows>, shared: Arc<SharedBuffers>) -> BoxStream<'static, Result<HostRows>> {
+    let with_shared = move |rows| {
+        let _reserved = &shared;
+        Ok(rows)
+    };
+    stream::iter(held).map(with_shared).boxed()
 }

@@ -7,8 +7,9 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::input::BatchStream;
+use super::state::OperatorState;
 use crate::columns::{Categories, holds_ordered_dictionary, with_column};
-use crate::plan::rewrite::{SortRewrite, column_index};
+use crate::plan::rewrite::column_index;
 
 /// The output columns that are ordered dictionaries of the input.
 #[derive(Clone)]
@@ -21,8 +22,9 @@ struct OrderedColumn {
 }
 
 impl OrderedColumns {
-    /// With `has_engine_columns`, the input has the engine's columns, which start with the output's.
-    pub fn of(rewrite: &SortRewrite, has_engine_columns: bool) -> Self {
+    /// With `has_engine_columns`, the input has the engine's columns.
+    pub fn of(state: &OperatorState, has_engine_columns: bool) -> Self {
+        let rewrite = &state.rewrite;
         let schema = rewrite.replaced.input().schema();
         let columns = rewrite
             .outputs
@@ -30,9 +32,14 @@ impl OrderedColumns {
             .enumerate()
             .filter_map(|(output, expr)| {
                 let input = column_index(expr)?;
-                let field = &schema.fields()[input];
+                let field = schema.fields().get(input)?;
+                let engine_column = state.engine_columns.position_of(expr)?;
                 holds_ordered_dictionary(field).then(|| OrderedColumn {
-                    input: if has_engine_columns { output } else { input },
+                    input: if has_engine_columns {
+                        engine_column
+                    } else {
+                        input
+                    },
                     output,
                     categories: Mutex::new(Categories::new(field.clone())),
                 })

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 
 use super::{GpuSortExec, shares_output};
-use crate::engine::{Ranking, WindowFunction};
-use crate::plan::rewrite::all_columns;
+use crate::engine::WindowRows;
+use crate::plan::rewrite::{CallStep, Calls, all_columns};
 
 impl DisplayAs for GpuSortExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -26,26 +27,19 @@ impl GpuSortExec {
         let rewrite = &self.state.rewrite;
         let mut details = vec![("expr", list(rewrite.ordering.iter()))];
         details.extend(rewrite.fetch.map(|fetch| ("fetch", fetch.to_string())));
-        if rewrite.outputs != all_columns(&rewrite.replaced.input().schema()) {
+        let input = all_columns(&rewrite.replaced.input().schema());
+        let passed = self.state.spec.output_columns;
+        let is_whole = match &self.state.finisher {
+            Some(finisher) => {
+                passed == input.len() && finisher.outputs == all_columns(&finisher.finished)
+            }
+            None => rewrite.outputs == input,
+        };
+        if !is_whole {
             details.push(("projection", list(&rewrite.outputs)));
         }
-        if let Some(window) = &rewrite.window {
-            let functions = window.functions.iter().map(|(_, function)| match function {
-                WindowFunction::Ranking(ranking) => name(*ranking).into(),
-                WindowFunction::Shift { column, offset, .. } => {
-                    let name = if *offset < 0 { "lag" } else { "lead" };
-                    format!(
-                        "{name}({}, {})",
-                        rewrite.shifted[*column],
-                        offset.unsigned_abs()
-                    )
-                }
-            });
-            let partition_by = rewrite.ordering[..window.partition_keys].iter();
-            details.push(("partition_by", list(partition_by.map(|key| &key.expr))));
-            details.push(("window", list(functions)));
-            let keep = |(ranking, bound)| ("keep", format!("[{} <= {bound}]", name(ranking)));
-            details.extend(window.keep.map(keep));
+        if let Some(calls) = &rewrite.calls {
+            describe_calls(calls, &rewrite.ordering, &mut details);
         }
         let partitions = match (
             rewrite.replaced.mixes_partitions(),
@@ -68,11 +62,39 @@ impl GpuSortExec {
     }
 }
 
-fn name(ranking: Ranking) -> &'static str {
-    match ranking {
-        Ranking::RowNumber => "row_number",
-        Ranking::Rank => "rank",
-        Ranking::DenseRank => "dense_rank",
+fn describe_calls(
+    calls: &Calls,
+    first_sort: &LexOrdering,
+    details: &mut Vec<(&'static str, String)>,
+) {
+    let exprs = |keys: &[PhysicalSortExpr]| list(keys.iter().map(|key| &key.expr));
+    if let WindowRows::Groups(keys) = calls.rows {
+        details.push(("group_by", exprs(&first_sort[..keys])));
+    }
+    let are_together = |a: &CallStep, b: &CallStep| matches!((a, b), (CallStep::Call(a), CallStep::Call(b)) if a.partition_by == b.partition_by);
+    for steps in calls.steps.chunk_by(are_together) {
+        let functions = steps.iter().filter_map(CallStep::call);
+        match &steps[0] {
+            CallStep::Sort(keys) => details.push(("then_sort", list(keys.iter()))),
+            CallStep::Call(_) if calls.is_aggregate() => {
+                details.push(("aggregate", list(functions)))
+            }
+            CallStep::Call(first) => {
+                details.push(("partition_by", exprs(&first.partition_by)));
+                details.push(("window", list(functions)));
+            }
+        }
+    }
+    match calls.rows {
+        WindowRows::First(rows) => details.push(("fetch", rows.to_string())),
+        WindowRows::TopRanks { function, max_rank } => {
+            let ranking = calls.calls().nth(function);
+            details.push((
+                "keep",
+                list(ranking.map(|call| format!("{call} <= {max_rank}"))),
+            ));
+        }
+        WindowRows::All | WindowRows::Groups(_) => {}
     }
 }
 

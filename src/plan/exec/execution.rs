@@ -18,7 +18,8 @@ use super::first_rows::place_by_first_rows;
 use super::host::{SessionHost, is_unlimited};
 use super::input::{BatchStream, ReplayableInput, on_own_tasks};
 use super::memory::SortReservation;
-use super::prune::ScanFilter;
+use super::output::{OutputBatch, output_stream};
+use super::prune::{ScanFilter, are_clustered};
 use super::replay::Replay;
 use super::reread;
 use super::shared_output::SharedOutput;
@@ -32,19 +33,25 @@ use crate::policy::{CpuReason, Placement, Thresholds, cost, streaming};
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
 pub enum SortOutput {
-    Gpu(SharedOutput),
+    Gpu(SharedOutput<Result<OutputBatch>>),
     Cpu(Replay),
 }
 
 impl SortOutput {
     pub fn into_stream(
         self,
-        state: &OperatorState,
+        state: &Arc<OperatorState>,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<BatchStream> {
         match self {
-            Self::Gpu(output) => Ok(output.stream_for(partition)),
+            Self::Gpu(output) => {
+                let state = state.clone();
+                Ok(output
+                    .stream_for(partition)
+                    .map(move |batch| batch?.finish(&state))
+                    .boxed())
+            }
             Self::Cpu(replay) => replay.execute(state, partition, context),
         }
     }
@@ -66,7 +73,6 @@ impl SortOutput {
 pub struct SortExecution {
     state: Arc<OperatorState>,
     context: Arc<TaskContext>,
-    partition: usize,
     inputs: Vec<ReplayableInput>,
 }
 
@@ -86,7 +92,6 @@ impl SortExecution {
         Self {
             state: state.clone(),
             context: context.clone(),
-            partition,
             inputs,
         }
     }
@@ -155,7 +160,23 @@ impl SortExecution {
         let (inputs, placement) =
             place_by_first_rows(inputs, thresholds, device, reservation).await?;
         self.inputs = inputs;
-        Ok(placement)
+        Ok(match placement {
+            Placement::Gpu if self.has_clustered_scan()? => {
+                Placement::Cpu(CpuReason::ClusteredScan)
+            }
+            placement => placement,
+        })
+    }
+
+    /// Whether the first batches show that TopK would skip most of a Parquet scan, and soon.
+    fn has_clustered_scan(&self) -> Result<bool> {
+        let rewrite = &self.state.rewrite;
+        let prunes = streaming::is_modest_limit(rewrite.fetch) && reread::needs_no_copy(rewrite);
+        let Some(column) = ScanFilter::key_column(rewrite).filter(|_| prunes) else {
+            return Ok(false);
+        };
+        let held = self.inputs.iter().flat_map(|input| &input.held);
+        are_clustered(held.map(|batch| batch.column(column)))
     }
 
     /// Judges the first batch of each input partition, in the columns that would be uploaded.
@@ -234,15 +255,8 @@ impl SortExecution {
 
     fn output_from(self, sorted: SortedStream, rows: usize) -> Result<SortOutput> {
         self.state.metrics.gpu_rows.add(rows);
-        let complete = self.state.spec.window.is_none() || sorted.is_windowed();
-        let sorted = sorted.err_into().boxed();
-        if complete {
-            return Ok(SortOutput::Gpu(SharedOutput::new(sorted)));
-        }
-        self.state
-            .metrics
-            .note_fallback(CpuReason::WindowLargerThanDevice);
-        Replay::sorted(&self.state, self.partition, sorted).map(SortOutput::Cpu)
+        let output = output_stream(self.state, self.context, sorted, rows)?;
+        Ok(SortOutput::Gpu(SharedOutput::new(output)))
     }
 
     /// Falls back to DataFusion's operators, if the mode allows it and no row has been lost.

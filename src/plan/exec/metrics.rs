@@ -32,9 +32,10 @@ pub struct Metrics {
 
 #[derive(Debug, Default)]
 struct Recorded {
-    sort_count: Vec<Arc<SortMetrics>>,
+    sorts: Vec<Arc<SortMetrics>>,
     replays: Vec<Arc<Metric>>,
     cpu_reasons: BTreeSet<CpuReason>,
+    inner_plans: Vec<Plan>,
 }
 
 impl Metrics {
@@ -62,7 +63,7 @@ impl Metrics {
 
     /// Includes the phases of a sort on the GPU.
     pub fn add_sorter(&self, sorter: &Sorter) {
-        self.recorded.lock().sort_count.push(sorter.metrics());
+        self.recorded.lock().sorts.push(sorter.metrics());
     }
 
     /// Includes the time and the spills of a replay that has been executed.
@@ -84,13 +85,22 @@ impl Metrics {
         Ok(())
     }
 
+    /// Keeps a plan that the operator runs inside itself, and that may have sorts on the GPU.
+    pub fn add_inner_plan(&self, plan: &Plan) {
+        self.recorded.lock().inner_plans.push(plan.clone());
+    }
+
+    pub fn inner_plans(&self) -> Vec<Plan> {
+        self.recorded.lock().inner_plans.clone()
+    }
+
     pub fn note_fallback(&self, reason: CpuReason) {
         self.recorded.lock().cpu_reasons.insert(reason);
     }
 
     pub fn devices(&self) -> Vec<String> {
         let recorded = self.recorded.lock();
-        let devices = recorded.sort_count.iter().flat_map(|sort| sort.devices());
+        let devices = recorded.sorts.iter().flat_map(|sort| sort.devices());
         let names = devices.map(|device| format!("{} {}", device.info().id, device.info().name));
         Vec::from_iter(BTreeSet::from_iter(names))
     }
@@ -105,7 +115,7 @@ impl Metrics {
         for metric in &recorded.replays {
             set.register(metric.clone());
         }
-        for sort in recorded.sort_count.iter().map(|sort| sort.snapshot()) {
+        for sort in recorded.sorts.iter().map(|sort| sort.snapshot()) {
             summary(&set, MetricCategory::Rows)
                 .global_counter("device_sorts")
                 .add(sort.device_sorts);

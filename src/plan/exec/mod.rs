@@ -9,6 +9,7 @@ mod host;
 mod input;
 mod memory;
 mod metrics;
+mod output;
 mod prune;
 mod replay;
 mod reread;
@@ -35,7 +36,8 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 #[cfg(feature = "proto")]
 use super::proto;
 use super::rewrite::{ReplacedOperators, SortRewrite};
-use super::{GpuSortOptions, Plan, only_child};
+use super::{CpuFallbackExec, GpuSortOptions, Plan, only_child};
+use crate::engine::WindowRows;
 use crate::policy::CpuReason;
 use execution::SortExecution;
 use shared_sort::SharedSort;
@@ -80,7 +82,22 @@ impl GpuSortExec {
 
     /// The reasons for which it has handed rows to DataFusion's operators so far.
     pub fn cpu_reasons(&self) -> Vec<CpuReason> {
-        self.state.metrics.cpu_reasons()
+        let (mut reasons, mut plans) = (
+            self.state.metrics.cpu_reasons(),
+            self.state.metrics.inner_plans(),
+        );
+        while let Some(plan) = plans.pop() {
+            reasons.extend(plan.downcast_ref().into_iter().flat_map(Self::cpu_reasons));
+            reasons.extend(
+                plan.downcast_ref()
+                    .map(CpuFallbackExec::cpu_reason)
+                    .cloned(),
+            );
+            plans.extend(plan.children().into_iter().cloned());
+        }
+        reasons.sort();
+        reasons.dedup();
+        reasons
     }
 
     /// [`Self::cpu_reasons`] as text.
@@ -192,8 +209,11 @@ impl ExecutionPlan for GpuSortExec {
 
     fn cardinality_effect(&self) -> CardinalityEffect {
         let rewrite = &self.state.rewrite;
-        match (rewrite.fetch, rewrite.window.as_ref().and_then(|w| w.keep)) {
-            (None, None) => CardinalityEffect::Equal,
+        match (
+            rewrite.fetch,
+            rewrite.calls.as_ref().map(|calls| calls.rows),
+        ) {
+            (None, None | Some(WindowRows::All)) => CardinalityEffect::Equal,
             _ => CardinalityEffect::LowerEqual,
         }
     }
@@ -204,12 +224,8 @@ impl ExecutionPlan for GpuSortExec {
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
         let statistics = StatisticsContext::new().compute(self.replaced().top().as_ref(), args)?;
-        let filters = self
-            .state
-            .rewrite
-            .window
-            .as_ref()
-            .is_some_and(|w| w.keep.is_some());
+        let rows = self.state.rewrite.calls.as_ref().map(|calls| calls.rows);
+        let filters = matches!(rows, Some(WindowRows::TopRanks { .. }));
         Ok(
             match filters || (shares_output(self.replaced()) && args.partition().is_some()) {
                 true => Arc::new(Arc::unwrap_or_clone(statistics).to_inexact()),

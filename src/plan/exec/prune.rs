@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::Operator;
+use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
+use datafusion::logical_expr::{Accumulator, Operator};
 use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, is_null, lit};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
@@ -21,27 +22,27 @@ pub struct ScanFilter {
 }
 
 impl ScanFilter {
-    /// `None` unless one sort sees all rows, and file statistics order its first key as the sort
-    /// does.
     pub fn of(rewrite: &SortRewrite) -> Option<Self> {
-        let (replaced, key) = (&rewrite.replaced, rewrite.ordering.first());
-        let mut operators = replaced.operators().iter();
+        Self::key_column(rewrite)?;
+        let mut operators = rewrite.replaced.operators().iter();
         let sort = operators.find_map(|operator| operator.downcast_ref::<SortExec>())?;
-        let is_prunable = match replaced
-            .input()
-            .schema()
-            .field(column_index(&key.expr)?)
-            .data_type()
-        {
+        let filter = sort.dynamic_expressions_produced().pop()?;
+        Some(Self {
+            filter: (filter as Arc<dyn Any + Send + Sync>).downcast().ok()?,
+            key: rewrite.ordering.first().clone(),
+        })
+    }
+
+    /// The input column that scans can be pruned by. `None` unless one sort with a limit sees all rows,
+    /// and file statistics order its first key as the sort does.
+    pub fn key_column(rewrite: &SortRewrite) -> Option<usize> {
+        let column = column_index(&rewrite.ordering.first().expr)?;
+        let is_prunable = match rewrite.replaced.input().schema().field(column).data_type() {
             DataType::Interval(_) => false,
             other => other.is_string() || (other.is_primitive() && !other.is_floating()),
         };
-        let filter = sort.dynamic_expressions_produced().pop()?;
-        let filter = (filter as Arc<dyn Any + Send + Sync>).downcast().ok()?;
-        (replaced.sort_count() == 1 && is_prunable).then(|| Self {
-            filter,
-            key: key.clone(),
-        })
+        (rewrite.fetch.is_some() && rewrite.replaced.sort_count() == 1 && is_prunable)
+            .then_some(column)
     }
 
     /// Passes only rows whose first key is no later than the one value in `last`.
@@ -69,4 +70,21 @@ impl Drop for ScanFilter {
         // The plan may run again, over other rows.
         self.filter.update(lit(true)).ok();
     }
+}
+
+/// Whether the keys of one batch all come before those of another, as those of random rows never do.
+pub fn are_clustered<'a>(batches: impl Iterator<Item = &'a ArrayRef>) -> Result<bool> {
+    let (mut minimums, mut maximums) = (vec![], vec![]);
+    for keys in batches.filter(|keys| keys.null_count() < keys.len()) {
+        let mut min = MinAccumulator::try_new(keys.data_type())?;
+        let mut max = MaxAccumulator::try_new(keys.data_type())?;
+        min.update_batch(std::slice::from_ref(keys))?;
+        max.update_batch(std::slice::from_ref(keys))?;
+        minimums.push(min.evaluate()?);
+        maximums.push(max.evaluate()?);
+    }
+    let latest_start = minimums
+        .into_iter()
+        .reduce(|a, b| if a < b { b } else { a });
+    Ok(maximums.into_iter().any(|end| Some(end) < latest_start))
 }

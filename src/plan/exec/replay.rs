@@ -8,8 +8,9 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExprRef};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
@@ -18,7 +19,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::categories::OrderedColumns;
-use super::equivalent;
+use super::equivalent::Equivalent;
 use super::input::{BatchStream, ReplayableInput};
 use super::memory::clone_context;
 use super::shared_output::SharedOutput;
@@ -40,7 +41,7 @@ pub struct Replay {
 enum ReplayedColumns {
     /// The input's, for the replaced operators.
     Input,
-    /// The engine's, for [`equivalent`] operators.
+    /// The engine's, for [`Equivalent`] operators.
     Engine,
 }
 
@@ -51,7 +52,7 @@ impl Replay {
         let streams = inputs
             .into_iter()
             .map(|input| (input.partition, counted(state, input.boxed())));
-        Self::new(state, ReplayedColumns::Input, properties, streams)
+        Self::new(state, ReplayedColumns::Input, false, properties, streams)
     }
 
     /// Replays the batches taken back from the engine after a fault, then the rest of the input.
@@ -75,35 +76,51 @@ impl Replay {
             let batches = taken_back.clone().stream_for(partition).chain(unread);
             (partition, counted(state, batches.boxed()))
         });
-        // The engine keeps neither the order of the batches nor their partitions.
-        let properties = columns.properties(state, None, state.rewrite.replaced.input_partitions());
-        Self::new(state, columns, properties, streams)
+        // The engine keeps neither the order of the batches nor their partitions. But a window that has
+        // no sort of its own has one partition here, whose rows come back as they went.
+        let rewrite = &state.rewrite;
+        let is_in_order = rewrite.kind == RewriteKind::Streamed
+            && rewrite
+                .calls
+                .as_ref()
+                .is_some_and(|calls| !calls.is_aggregate());
+        let properties =
+            columns.properties(state, is_in_order, rewrite.replaced.input_partitions())?;
+        Self::new(
+            state,
+            columns,
+            rewrite.replaced.mixes_partitions(),
+            properties,
+            streams,
+        )
     }
 
-    /// Computes the window over rows that the engine could only sort.
-    pub fn sorted(state: &OperatorState, partition: usize, batches: BatchStream) -> Result<Self> {
-        let columns = ReplayedColumns::after_engine(state);
-        let ordering = match columns {
-            ReplayedColumns::Input => state.rewrite.ordering.clone(),
-            ReplayedColumns::Engine => equivalent::ordering(&state.spec)?,
-        };
-        let (partition, partitions) = match state.rewrite.replaced.mixes_partitions() {
-            // A repartition keeps the order of a single input.
-            true => (0, 1),
-            false => (partition, state.rewrite.replaced.input_partitions()),
-        };
-        let properties = columns.properties(state, Some(ordering), partitions);
-        let streams = [(partition, columns.of_engine_rows(state, batches))];
-        Self::new(state, columns, properties, streams)
+    /// Computes the window over rows that the engine could only sort. The result has one partition.
+    pub fn sorted(state: &OperatorState, batches: BatchStream) -> Result<Self> {
+        let properties = ReplayedColumns::Engine.properties(state, true, 1)?;
+        let properties = Arc::unwrap_or_clone(properties).with_emission_type(EmissionType::Final);
+        let mut replay = Self::new(
+            state,
+            ReplayedColumns::Engine,
+            false,
+            properties.into(),
+            [(0, batches)],
+        )?;
+        if let Some(plan_separately) = state.rewrite.plan_separately {
+            replay.plan = plan_separately(&replay.plan, &state.options)?;
+            state.metrics.add_inner_plan(&replay.plan);
+        }
+        Ok(replay)
     }
 
     fn new(
         state: &OperatorState,
         columns: ReplayedColumns,
+        mixes_partitions: bool,
         properties: Arc<PlanProperties>,
         streams: impl IntoIterator<Item = (usize, BatchStream)>,
     ) -> Result<Self> {
-        let ordered = OrderedColumns::of(&state.rewrite, columns == ReplayedColumns::Engine);
+        let ordered = OrderedColumns::of(state, columns == ReplayedColumns::Engine);
         let observed = |(partition, batches)| (partition, ordered.observe(batches));
         let streams = Mutex::new(streams.into_iter().map(observed).collect());
         let input = Arc::new(ReplayExec {
@@ -112,9 +129,11 @@ impl Replay {
         });
         let plan = match columns {
             ReplayedColumns::Input => state.rewrite.replaced.over(input)?.top().clone(),
-            ReplayedColumns::Engine => {
-                equivalent::operators(&state.rewrite.replaced, &state.spec, input)?
+            ReplayedColumns::Engine => Equivalent {
+                state,
+                mixes_partitions,
             }
+            .operators(input)?,
         };
         Ok(Self {
             plan,
@@ -146,9 +165,10 @@ impl Replay {
 
 impl ReplayedColumns {
     /// The choice for rows that come back from the engine. The replaced operators cannot read them
-    /// if an input column is missing, or if they are a merge and so need sorted input.
+    /// if an input column is missing, or if they need their input in an order or in partitions.
     fn after_engine(state: &OperatorState) -> Self {
-        match state.engine_columns.has_all_input() && state.rewrite.kind != RewriteKind::Merge {
+        let is_sort = state.rewrite.kind == RewriteKind::Sort && state.rewrite.calls.is_none();
+        match is_sort && state.engine_columns.has_all_input() {
             true => Self::Input,
             false => Self::Engine,
         }
@@ -174,13 +194,18 @@ impl ReplayedColumns {
         }
     }
 
-    /// The properties of a source of these columns, of whose rows only `ordering` is known.
+    /// The properties of a source of these columns, whose rows are in the order of the first sort or in none.
     fn properties(
         self,
         state: &OperatorState,
-        ordering: Option<LexOrdering>,
+        is_in_order: bool,
         partitions: usize,
-    ) -> Arc<PlanProperties> {
+    ) -> Result<Arc<PlanProperties>> {
+        let equivalent = Equivalent {
+            state,
+            mixes_partitions: false,
+        };
+        let ordering = is_in_order.then(|| equivalent.first_sort()).transpose()?;
         let input = state.rewrite.replaced.input();
         let schema = match self {
             Self::Input => input.schema(),
@@ -189,7 +214,7 @@ impl ReplayedColumns {
         let properties = PlanProperties::clone(input.properties())
             .with_eq_properties(EquivalenceProperties::new_with_orderings(schema, ordering))
             .with_partitioning(Partitioning::UnknownPartitioning(partitions));
-        Arc::new(properties)
+        Ok(Arc::new(properties))
     }
 }
 

@@ -5,30 +5,36 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
 use futures::StreamExt;
-use futures::stream::{self, Fuse};
+use futures::stream::{self, BoxStream, Fuse};
 use parking_lot::Mutex;
-
-use super::input::BatchStream;
 
 /// A stream of batches, for any number of readers.
 ///
 /// Whichever reader polls gets the next batch. So each sees its batches in order, and one that is
 /// slow or has stopped holds up no other.
-#[derive(Clone)]
-pub struct SharedOutput {
-    batches: Arc<Mutex<Fuse<BatchStream>>>,
+pub struct SharedOutput<T> {
+    batches: Arc<Mutex<Fuse<BoxStream<'static, T>>>>,
     wakers: Arc<Wakers>,
 }
 
-impl SharedOutput {
-    pub fn new(batches: BatchStream) -> Self {
+impl<T> Clone for SharedOutput<T> {
+    fn clone(&self) -> Self {
+        Self {
+            batches: self.batches.clone(),
+            wakers: self.wakers.clone(),
+        }
+    }
+}
+
+impl<T: 'static> SharedOutput<T> {
+    pub fn new(batches: BoxStream<'static, T>) -> Self {
         Self {
             batches: Arc::new(Mutex::new(batches.fuse())),
             wakers: Arc::default(),
         }
     }
 
-    pub fn stream_for(self, partition: usize) -> BatchStream {
+    pub fn stream_for(self, partition: usize) -> BoxStream<'static, T> {
         let everyone = Waker::from(self.wakers.clone());
         stream::poll_fn(move |cx| {
             self.wakers.0.lock().insert(partition, cx.waker().clone());

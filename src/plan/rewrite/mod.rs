@@ -1,17 +1,29 @@
 //! Describes a chain of DataFusion's operators as one sort that the engine can do.
 
+mod call;
 mod engine_columns;
+mod finish;
+mod lower;
+mod range_target;
 mod replaced;
 
 use std::sync::Arc;
 
-use datafusion::common::{Result, internal_err};
-use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, internal_datafusion_err, internal_err};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, IsNotNullExpr};
+use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
 
-use crate::engine::{SortKey, SortSpec, Window, WindowFunction};
+use super::{GpuSortOptions, Plan};
+use crate::columns::Storage;
+use crate::engine::{SortKey, SortSpec, WindowRows};
 use crate::policy::CpuReason;
+pub use call::{Call, CallStep, Calls, Function};
 pub use engine_columns::{EngineColumns, all_columns, column_index, select};
-pub use replaced::{ReplacedOperators, is_exchange};
+pub use finish::Finisher;
+pub use lower::input_columns;
+pub use replaced::{ReplacedOperators, is_exchange, sorted_window};
 
 /// The operators that one `GpuSortExec` replaces, and what they compute from their input.
 #[derive(Clone, Debug)]
@@ -21,11 +33,13 @@ pub struct SortRewrite {
     pub kind: RewriteKind,
     pub ordering: LexOrdering,
     pub fetch: Option<usize>,
-    /// The output columns, less those that `window` appends.
+    /// The output columns, in terms of the input and of the calls.
     pub outputs: Vec<PhysicalExprRef>,
-    /// The column of each `Shift` function is an index into `shifted`.
-    pub window: Option<Window>,
-    pub shifted: Vec<PhysicalExprRef>,
+    /// The window functions or the aggregates.
+    pub calls: Option<Calls>,
+    /// For windows that have several sorts and do not fit the device together: plans each sort of
+    /// DataFusion's equivalent operators for the GPU by itself.
+    pub plan_separately: Option<fn(&Plan, &GpuSortOptions) -> Result<Plan>>,
     /// Overrides the session's batch size for the engine's output.
     pub batch_size: Option<usize>,
     /// Another branch of the plan has a join that cannot spill.
@@ -43,6 +57,16 @@ pub enum RewriteKind {
     Merge,
     /// They keep the first rows of each group, in a hash table.
     FirstOfGroups,
+    /// They compute windows or aggregates over input that is in order already.
+    Streamed,
+}
+
+/// A rewrite in the engine's terms.
+pub struct EngineWork {
+    pub columns: Arc<EngineColumns>,
+    pub spec: SortSpec,
+    /// `None` if the engine's output is the operator's.
+    pub finisher: Option<Finisher>,
 }
 
 impl SortRewrite {
@@ -54,8 +78,8 @@ impl SortRewrite {
             kind,
             ordering,
             fetch: None,
-            window: None,
-            shifted: vec![],
+            calls: None,
+            plan_separately: None,
             batch_size: None,
             is_beside_join: false,
         }
@@ -64,50 +88,112 @@ impl SortRewrite {
     /// The same rewrite with another limit, if each of its operators can take one.
     pub fn with_fetch(&self, fetch: Option<usize>) -> Option<Self> {
         let replaced = self.replaced.with_fetch(fetch)?;
-        self.window.is_none().then(|| Self {
+        self.calls.is_none().then(|| Self {
             replaced,
             fetch,
             ..self.clone()
         })
     }
 
-    /// `self`, if the engine takes its types. Otherwise the reason names `function`.
-    pub fn if_supported(self, function: &str) -> Attempt {
-        match self.for_engine() {
-            Ok(_) => Ok(self),
-            Err(_) => Err(CpuReason::unsupported(function, "for these types")),
+    /// Adds a call, and returns the column of its result. `None` if a limit has cut the rows.
+    pub fn add_call(&mut self, mut call: Call) -> Option<PhysicalExprRef> {
+        let input = self.replaced.input().schema();
+        let calls = self.calls.get_or_insert(Calls {
+            steps: vec![],
+            rows: WindowRows::All,
+        });
+        if let WindowRows::First(_) = calls.rows {
+            return None;
         }
+        // `count` needs only a bit for each row. And the nulls among a dictionary's values, or in a type
+        // with no bitmap, show only on the host.
+        let is_counted = call.function == Function::Count;
+        let hides_nulls = |of: &DataType| calls.is_aggregate() && Storage::of(of).is_none();
+        let is_tested_on_host = |argument: &PhysicalExprRef| {
+            lower::reads_only(argument, input.fields().len())
+                && (is_counted || argument.data_type(&input).is_ok_and(|of| hides_nulls(&of)))
+        };
+        if let Some(argument) = call
+            .argument
+            .clone()
+            .filter(|of| call.ignores_nulls && is_tested_on_host(of))
+        {
+            let is_valid: PhysicalExprRef = Arc::new(IsNotNullExpr::new(argument));
+            let both =
+                |filter| Arc::new(BinaryExpr::new(filter, Operator::And, is_valid.clone())) as _;
+            call.filter = Some(call.filter.map_or(is_valid.clone(), both));
+            call.argument = call.argument.filter(|_| !is_counted);
+        }
+        let result = Column::new(
+            call.field.name(),
+            input.fields().len() + calls.calls().count(),
+        );
+        calls.steps.push(CallStep::Call(call.into()));
+        Some(Arc::new(result))
     }
 
-    /// The columns and the sort to give the engine. Fails if the GPU cannot do it.
-    pub fn for_engine(&self) -> Result<(Arc<EngineColumns>, SortSpec)> {
-        let keys = self.ordering.iter().map(|key| key.expr.clone());
-        let others: Vec<_> = keys.chain(self.shifted.iter().cloned()).collect();
+    /// Fails if the GPU cannot do it.
+    pub fn for_engine(&self) -> Result<EngineWork> {
         let (input, output) = (self.replaced.input().schema(), self.replaced.top().schema());
-        let (engine_columns, positions) =
-            EngineColumns::new(input, &output, &self.outputs, &others)?;
-        let (key_positions, shifted_positions) = positions.split_at(self.ordering.len());
-
-        let keys = self.ordering.iter().zip(key_positions);
-        let keys = keys.map(|(key, &column)| SortKey {
-            column,
-            options: key.options,
-        });
-        let mut spec = SortSpec::new(engine_columns.schema().clone(), keys.collect());
-        spec.output_columns = self.outputs.len();
-        spec.limit = self.fetch;
-        spec.window = self.window.clone();
-        for (_, function) in spec.window.iter_mut().flat_map(|w| &mut w.functions) {
-            if let WindowFunction::Shift { column, .. } = function {
-                *column = shifted_positions[*column];
+        let (columns, window, finisher) = match &self.calls {
+            Some(calls) => {
+                let lowered = lower::lower(
+                    calls,
+                    &self.ordering,
+                    input,
+                    (&self.outputs, output.clone()),
+                )?;
+                (
+                    lowered.columns,
+                    Some(lowered.window),
+                    Some(lowered.finisher),
+                )
             }
-        }
+            None => {
+                let keys = Vec::from_iter(self.ordering.iter().map(|key| key.expr.clone()));
+                (
+                    EngineColumns::new(input, &output, &self.outputs, &keys)?,
+                    None,
+                    None,
+                )
+            }
+        };
+        let key = |key: &PhysicalSortExpr| {
+            let column = columns.position_of(&key.expr);
+            Ok(SortKey {
+                column: column.ok_or_else(|| internal_datafusion_err!("{key} has no column"))?,
+                options: key.options,
+            })
+        };
+        let keys = self.ordering.iter().map(key).collect::<Result<_>>()?;
+        let mut spec = SortSpec::new(columns.schema().clone(), keys);
+        spec.output_columns = finisher
+            .as_ref()
+            .map_or(self.outputs.len(), Finisher::passed_columns);
+        (spec.limit, spec.window) = (self.fetch, window);
         spec.check()?;
+
         // A later version of DataFusion may add an output column to one of these operators.
-        let ours = spec.output_schema();
-        if ours.fields() != output.fields() {
-            return internal_err!("the GPU would give the columns {ours}, not {output}");
+        let ours: Vec<_> = match &finisher {
+            Some(finisher) => finisher.output_types()?,
+            None => spec
+                .output_schema()
+                .fields()
+                .iter()
+                .map(|of| of.data_type().clone())
+                .collect(),
+        };
+        if !ours
+            .iter()
+            .eq(output.fields().iter().map(|field| field.data_type()))
+        {
+            return internal_err!("the GPU would give the types {ours:?}, not {output}");
         }
-        Ok((Arc::new(engine_columns), spec))
+        let columns = Arc::new(columns);
+        Ok(EngineWork {
+            columns,
+            spec,
+            finisher,
+        })
     }
 }

@@ -1,9 +1,14 @@
 //! The chain of DataFusion's operators that a `GpuSortExec` replaces.
 
+use std::sync::Arc;
+
 use datafusion::common::Result;
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     Distribution, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
     replace_children_if_necessary,
@@ -116,4 +121,21 @@ pub fn is_exchange(operator: &Plan) -> bool {
     operator.is::<RepartitionExec>()
         || operator.is::<SortPreservingMergeExec>()
         || operator.is::<CoalescePartitionsExec>()
+}
+
+/// The operator that DataFusion plans for these expressions, over input that is sorted for them.
+pub fn sorted_window(
+    exprs: Vec<Arc<dyn WindowExpr>>,
+    input: Plan,
+    is_partitioned: bool,
+) -> Result<Plan> {
+    Ok(match exprs.iter().all(|expr| expr.uses_bounded_memory()) {
+        true => Arc::new(BoundedWindowAggExec::try_new(
+            exprs,
+            input,
+            InputOrderMode::Sorted,
+            is_partitioned,
+        )?),
+        false => Arc::new(WindowAggExec::try_new(exprs, input, is_partitioned)?),
+    })
 }

@@ -1,26 +1,25 @@
-//! Finds ordered aggregates. The GPU computes one: `first_value(… ORDER BY …)` with `GROUP BY`,
-//! which is also how DataFusion plans `DISTINCT ON … ORDER BY`.
+//! Finds aggregates that are sorts: `median`, `percentile_cont`, and calls with an `ORDER BY`.
+//! DataFusion also plans `DISTINCT ON … ORDER BY` as one, with `first_value`.
 //!
-//! Its result is the rows with `row_number() = 1` in a window over the groups.
+//! The rows are sorted by their groups and then for one call after another, all in one upload.
 
 use arrow::datatypes::DataType;
-use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::functions_aggregate::median::median_udaf;
-use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::case;
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, AggregateOutputMode};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use super::ancestors::Ancestors;
 use super::window::absorb_repartition;
-use crate::engine::{Ranking, Window};
+use super::{calls, sort};
+use crate::engine::WindowRows;
 use crate::plan::Plan;
-use crate::plan::rewrite::{Attempt, ReplacedOperators, RewriteKind, SortRewrite, is_exchange};
+use crate::plan::rewrite::{
+    Attempt, Call, CallStep, Calls, Function, ReplacedOperators, RewriteKind, SortRewrite,
+    column_index, is_exchange,
+};
 use crate::policy::CpuReason;
-
-const FIRST_VALUE: &str = "first_value";
 
 /// `None` unless `plan` is the last phase of an aggregate that has an ordered call.
 pub fn find(plan: &Plan, above: &Ancestors) -> Option<Attempt> {
@@ -28,130 +27,190 @@ pub fn find(plan: &Plan, above: &Ancestors) -> Option<Attempt> {
     if last.mode().output_mode() != AggregateOutputMode::Final {
         return None;
     }
-    let calls = last.aggr_expr().iter().filter(|call| is_ordered(call));
-    let mut functions = calls.map(|call| call.fun()).peekable();
-    functions.peek()?;
-    Some(
-        match functions.find(|&function| *function != *first_value_udaf()) {
-            Some(other) => Err(CpuReason::unsupported(other.name(), "as an aggregate")),
-            None => first_of_groups(plan, above)
-                .map_err(|usage| CpuReason::unsupported(FIRST_VALUE, usage))
-                .and_then(|rewrite| rewrite.if_supported(FIRST_VALUE)),
-        },
-    )
+    let name = last
+        .aggr_expr()
+        .iter()
+        .find(|call| calls::is_ordered(call))?
+        .fun()
+        .name();
+    let unsupported = |usage| CpuReason::unsupported(name, usage);
+    let attempt = || {
+        let (replaced, first) = phases(plan, above)
+            .ok_or_else(|| unsupported("where other operators rely on its partitions"))?;
+        let (groups, calls) = (
+            groups(plan, first).map_err(unsupported)?,
+            read_calls(plan, first)?,
+        );
+        let rewrite = rewrite(replaced, first, groups, calls);
+        rewrite
+            .filter(|rewrite| rewrite.for_engine().is_ok())
+            .ok_or_else(|| unsupported("for these types"))
+    };
+    Some(attempt())
 }
 
-/// Whether the call has an `ORDER BY` that affects its result, or orders its values by itself.
-fn is_ordered(call: &AggregateFunctionExpr) -> bool {
-    let percentiles = [median_udaf(), percentile_cont_udaf()];
-    !call.order_bys().is_empty() || percentiles.iter().any(|function| **function == *call.fun())
+/// All the operators of the aggregate that ends in `plan`, and the phase that reads the input.
+fn phases<'a>(plan: &'a Plan, above: &Ancestors) -> Option<(ReplacedOperators, &'a AggregateExec)> {
+    let last = plan.downcast_ref::<AggregateExec>()?;
+    let may_mix = !above.needs_partitioning || plan.output_partitioning().partition_count() == 1;
+    let mut replaced = ReplacedOperators::new(plan);
+    let first = match last.mode() {
+        AggregateMode::Single | AggregateMode::SinglePartitioned => last,
+        AggregateMode::Final | AggregateMode::FinalPartitioned if may_mix => {
+            let exchange = Some(last.input()).filter(|input| is_exchange(input))?;
+            let first = exchange.children()[0].downcast_ref::<AggregateExec>()?;
+            replaced.absorb_input();
+            replaced.absorb_input();
+            Some(first).filter(|first| *first.mode() == AggregateMode::Partial)?
+        }
+        _ => return None,
+    };
+    // The sort that DataFusion plans for a call with an ORDER BY.
+    if sort::each_partition(replaced.input()).is_some_and(|sort| sort.fetch.is_none()) {
+        replaced.absorb_input();
+    }
+    if may_mix {
+        absorb_repartition(&mut replaced);
+    }
+    Some((replaced, first))
 }
 
-/// The error is the use of `first_value` that the GPU lacks.
-fn first_of_groups(plan: &Plan, above: &Ancestors) -> Result<SortRewrite, &'static str> {
-    let (replaced, aggregate) =
-        phases(plan, above).ok_or("where other operators rely on its partitions")?;
-    let groups = aggregate.group_expr().input_exprs();
-    let order_by = aggregate.aggr_expr()[0].order_bys();
-    let values = first_values(aggregate, order_by)?;
-    let input = aggregate.input();
-    if !aggregate.group_expr().is_single() {
+/// The keys of the groups, in an order that gives any that `plan` promises. The error is the use that
+/// the GPU lacks.
+fn groups(plan: &Plan, first: &AggregateExec) -> Result<Vec<PhysicalSortExpr>, &'static str> {
+    let groups = first.group_expr().input_exprs();
+    if !first.group_expr().is_single() {
         return Err("with grouping sets");
     }
     // A group is both a key and an output, and a volatile one would differ between the two.
     if groups.iter().any(is_volatile) {
         return Err("grouped by a volatile expression");
     }
-    if aggregate.limit_options().is_some() {
+    if first.limit_options().is_some() {
         return Err("with a LIMIT on its groups");
     }
-    // An aggregate that counts on the order of its input cannot take a replay in another order.
-    let properties = input.equivalence_properties();
-    if *aggregate.input_order_mode() != InputOrderMode::Linear
-        || input.output_ordering().is_some()
-        || properties
-            .ordering_satisfy(order_by.to_vec())
-            .unwrap_or(true)
+    // GROUP BY takes the two zeros as equal.
+    let is_exact = |of: &DataType| !of.is_floating() && !of.is_nested();
+    if !groups
+        .iter()
+        .all(|group| has_plain_type(group, first, is_exact))
     {
-        return Err("over sorted input");
+        return Err("grouped by floats or nested values");
     }
-
-    // GROUP BY takes the two zeros as equal, and `first_value` has its own order for nested types.
-    let data_type = |expr: &PhysicalExprRef| expr.data_type(&input.schema()).ok();
-    for group in &groups {
-        let exact = data_type(group).filter(|t| !plain(t).is_floating() && !plain(t).is_nested());
-        exact.ok_or("grouped by floats or nested values")?;
-    }
-    for key in order_by {
-        let flat = data_type(&key.expr).filter(|t| !plain(t).is_nested());
-        flat.ok_or("ordered by nested values")?;
-    }
-
-    let group_keys = groups.iter().cloned().map(PhysicalSortExpr::new_default);
-    let mut ordering = LexOrdering::new(group_keys).ok_or("without GROUP BY")?;
-    let partition_keys = ordering.len();
-    ordering.extend(order_by.iter().cloned());
-    let mut rewrite = SortRewrite::new(replaced, RewriteKind::FirstOfGroups, ordering);
-    rewrite.outputs = [groups, values].concat();
-    rewrite.window = Some(Window {
-        partition_keys,
-        functions: vec![],
-        keep: Some((Ranking::RowNumber, 1)),
+    let mut orderings = plan.equivalence_properties().oeq_class().iter();
+    let promised = orderings.next().into_iter().flatten().map(|key| {
+        let group = groups.get(column_index(&key.expr)?)?;
+        Some(PhysicalSortExpr::new(group.clone(), key.options))
     });
-    let schema = plan.schema();
-    let mut outputs = rewrite.outputs.iter().zip(schema.fields());
-    let same_types = outputs.all(|(e, field)| data_type(e).as_ref() == Some(field.data_type()));
-    same_types.then_some(rewrite).ok_or("for these types")
+    let promised: Option<Vec<_>> = promised.collect();
+    let promised = promised
+        .filter(|_| orderings.next().is_none())
+        .ok_or("whose output has other orders")?;
+    let keys = promised
+        .into_iter()
+        .chain(groups.into_iter().map(PhysicalSortExpr::new_default));
+    Ok(LexOrdering::new(keys).map_or(vec![], Into::into))
 }
 
-/// All the operators of the aggregate that ends in `plan`, and the phase that reads the input.
-fn phases<'a>(plan: &'a Plan, above: &Ancestors) -> Option<(ReplacedOperators, &'a AggregateExec)> {
-    let last = plan.downcast_ref::<AggregateExec>()?;
-    let mut replaced = ReplacedOperators::new(plan);
-    match last.mode() {
-        AggregateMode::Single | AggregateMode::SinglePartitioned => {
-            absorb_repartition(&mut replaced, above);
-            Some((replaced, last))
-        }
-        AggregateMode::Final | AggregateMode::FinalPartitioned => {
-            let exchange = Some(last.input()).filter(|input| is_exchange(input))?;
-            let first = exchange.children()[0].downcast_ref::<AggregateExec>()?;
-            let several = last.properties().partitioning.partition_count() > 1;
-            if *first.mode() != AggregateMode::Partial || (several && above.needs_partitioning) {
-                return None;
-            }
-            replaced.absorb_input();
-            replaced.absorb_input();
-            Some((replaced, first))
-        }
-        _ => None,
-    }
-}
-
-/// The argument of each call, if all are a plain `first_value(… ORDER BY order_by)`.
-fn first_values(
+/// Whether the type of `expr`, without its encoding, is `wanted`.
+fn has_plain_type(
+    expr: &PhysicalExprRef,
     aggregate: &AggregateExec,
-    order_by: &[PhysicalSortExpr],
-) -> Result<Vec<PhysicalExprRef>, &'static str> {
-    let calls = aggregate.aggr_expr().iter().zip(aggregate.filter_expr());
-    calls
-        .map(|(call, filter)| {
-            if *call.fun() != *first_value_udaf() || call.order_bys() != order_by {
-                Err("beside another aggregate or another ORDER BY")
-            } else if filter.is_some() || call.ignore_nulls() || call.is_distinct() {
-                Err("with FILTER, DISTINCT or IGNORE NULLS")
-            } else {
-                Ok(call.expressions().swap_remove(0))
-            }
-        })
-        .collect()
+    wanted: fn(&DataType) -> bool,
+) -> bool {
+    fn plain(data_type: &DataType) -> &DataType {
+        match data_type {
+            DataType::Dictionary(_, values) => plain(values),
+            DataType::RunEndEncoded(_, values) => plain(values.data_type()),
+            _ => data_type,
+        }
+    }
+    expr.data_type(&aggregate.input().schema())
+        .is_ok_and(|of| wanted(plain(&of)))
 }
 
-/// The type without its encoding.
-fn plain(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => plain(values),
-        DataType::RunEndEncoded(_, values) => plain(values.data_type()),
-        _ => data_type,
+fn read_calls(plan: &Plan, first: &AggregateExec) -> Result<Vec<Call>, CpuReason> {
+    let schema = plan.schema();
+    let fields = &schema.fields()[schema.fields().len() - first.aggr_expr().len()..];
+    let calls = first
+        .aggr_expr()
+        .iter()
+        .zip(first.filter_expr())
+        .zip(fields);
+    let read = calls.map(|((aggregate, filter), field)| {
+        let unsupported = |usage| CpuReason::unsupported(aggregate.fun().name(), usage);
+        let mut call = calls::in_aggregate(aggregate, field)?;
+        // DataFusion's aggregates have their own order for nested types.
+        if !(call.order_by.iter()).all(|key| has_plain_type(&key.expr, first, |of| !of.is_nested()))
+        {
+            return Err(unsupported("ordered by nested values"));
+        }
+        // With no groups, DataFusion evaluates nothing for the rows that the filter drops.
+        if let Some(filter) = filter.as_ref().filter(|_| first.group_expr().is_empty()) {
+            let keys = call.order_by.iter_mut().map(|key| &mut key.expr);
+            for expr in keys
+                .chain(&mut call.argument)
+                .filter(|expr| column_index(expr).is_none())
+            {
+                *expr = case(None, vec![(filter.clone(), expr.clone())], None)
+                    .map_err(|_| unsupported("with this FILTER"))?;
+            }
+        }
+        call.filter = filter.clone();
+        Ok(call)
+    });
+    read.collect()
+}
+
+fn rewrite(
+    replaced: ReplacedOperators,
+    first: &AggregateExec,
+    groups: Vec<PhysicalSortExpr>,
+    calls: Vec<Call>,
+) -> Option<SortRewrite> {
+    let mut orders: Vec<&[PhysicalSortExpr]> = vec![];
+    for call in &calls {
+        if !orders.iter().any(|known| known.starts_with(&call.order_by)) {
+            orders.retain(|known| !call.order_by.starts_with(known));
+            orders.push(&call.order_by);
+        }
     }
+    let sort_for =
+        |order: &[PhysicalSortExpr]| LexOrdering::new(groups.iter().chain(order).cloned());
+    let holds_values =
+        |call: &Call| !call.order_by.is_empty() && !matches!(call.function, Function::Nth(_));
+    let has_sort = replaced
+        .operators()
+        .iter()
+        .any(|operator| sort::keys_of(operator).is_some());
+    let kind = match first.input_order_mode() {
+        _ if has_sort => RewriteKind::Sort,
+        InputOrderMode::Linear if calls.iter().any(holds_values) => RewriteKind::Sort,
+        InputOrderMode::Linear => RewriteKind::FirstOfGroups,
+        _ => RewriteKind::Streamed,
+    };
+    let mut rewrite = SortRewrite::new(replaced, kind, sort_for(orders[0])?);
+    rewrite.calls = Some(Calls {
+        steps: vec![],
+        rows: WindowRows::Groups(groups.len()),
+    });
+
+    let mut results = vec![None; calls.len()];
+    for (index, order) in orders.iter().enumerate() {
+        if index > 0 {
+            rewrite
+                .calls
+                .as_mut()?
+                .steps
+                .push(CallStep::Sort(sort_for(order)?));
+        }
+        for (call, result) in calls.iter().zip(&mut results) {
+            if result.is_none() && order.starts_with(&call.order_by) {
+                *result = rewrite.add_call(call.clone());
+            }
+        }
+    }
+    let groups = first.group_expr().input_exprs().into_iter().map(Some);
+    rewrite.outputs = groups.chain(results).collect::<Option<_>>()?;
+    Some(rewrite)
 }

@@ -14,7 +14,7 @@ use datafusion::physical_plan::union::InterleaveExec;
 
 use super::orderings::has_further_orders;
 use crate::plan::Plan;
-use crate::plan::rewrite::{column_index, is_exchange};
+use crate::plan::rewrite::{ReplacedOperators, column_index, is_exchange};
 
 #[derive(Clone, Default)]
 pub struct Ancestors {
@@ -51,6 +51,12 @@ impl Ancestors {
             stops_early: (self.stops_early || node.fetch().is_some()) && !reads_everything,
             upper_bounds: self.upper_bounds_below(node),
         }
+    }
+
+    /// What is above the input of `operators`, given that `self` is above them.
+    pub fn for_input_of(&self, operators: &ReplacedOperators) -> Self {
+        let downwards = operators.operators().iter().rev();
+        downwards.fold(self.clone(), |above, node| above.for_child(node, 0))
     }
 
     fn upper_bounds_below(&self, node: &Plan) -> Vec<(usize, u64)> {

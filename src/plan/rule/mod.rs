@@ -3,14 +3,17 @@
 
 mod aggregate;
 mod ancestors;
+mod calls;
 mod find;
 mod merge;
 mod orderings;
 mod rearrange;
 mod restore;
 mod sort;
+mod split;
 mod verdict;
 mod window;
+mod window_filter;
 
 use std::sync::Arc;
 
@@ -24,9 +27,10 @@ use super::limit::with_exact_top_k;
 use super::rewrite::Attempt;
 use super::{CpuFallbackExec, GpuSortExec, GpuSortOptions, Mode, Plan};
 use ancestors::Ancestors;
-use find::find_rewrite;
+use find::{find_one_sort, find_rewrite};
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
+pub(super) use window_filter::WindowFilterRule;
 
 /// Replaces DataFusion's sorts with [`GpuSortExec`].
 ///
@@ -42,7 +46,7 @@ impl GpuSortRule {
     /// operators that have metrics keep their number and their order, and every row stays in its
     /// partition. Windows and aggregates are left as they are.
     pub fn one_for_one(plan: &Plan, options: &GpuSortOptions) -> Result<Plan> {
-        let single: Finder = |plan, _| {
+        let single: Finder = |plan, _, _| {
             let rewrite = sort::each_partition(plan).or_else(|| merge::find(plan));
             rewrite.map(Ok)
         };
@@ -63,10 +67,13 @@ impl PhysicalOptimizerRule for GpuSortRule {
             return Ok(plan);
         }
         let plan = plan.transform_down(|node| {
-            Ok(match rearrange::bring_to_sort(&node, &options) {
-                Some(rearranged) => Transformed::yes(rearranged),
-                None => Transformed::no(node),
-            })
+            let rearranged = rearrange::bring_to_sort(&node, &options);
+            Ok(
+                match rearranged.or_else(|| split::split_window(&node, &options)) {
+                    Some(rearranged) => Transformed::yes(rearranged),
+                    None => Transformed::no(node),
+                },
+            )
         })?;
         let plan = with_exact_top_k(plan.data)?;
         replace_sorts(&plan, &Ancestors::default(), &options, find_rewrite)
@@ -81,7 +88,7 @@ impl PhysicalOptimizerRule for GpuSortRule {
     }
 }
 
-type Finder = fn(&Plan, &Ancestors) -> Option<Attempt>;
+type Finder = fn(&Plan, &Ancestors, &GpuSortOptions) -> Option<Attempt>;
 
 fn replace_sorts(
     plan: &Plan,
@@ -101,7 +108,7 @@ fn replace_sorts(
             .collect::<Result<_>>()?;
         replace_children_if_necessary(plan.clone(), children)
     };
-    let mut rewrite = match find(plan, above) {
+    let mut rewrite = match find(plan, above, options) {
         None => return with_children_rewritten(),
         Some(Err(reason)) => return Ok(CpuFallbackExec::above(with_children_rewritten()?, reason)),
         Some(Ok(rewrite)) => rewrite,
@@ -109,8 +116,14 @@ fn replace_sorts(
 
     rewrite.is_beside_join = above.is_beside_join;
     let verdict = Verdict::on(&rewrite, above, options);
-    let operators = rewrite.replaced.operators().iter().rev();
-    let above_input = operators.fold(above.clone(), |above, node| above.for_child(node, 0));
+    if (rewrite.calls.as_ref())
+        .is_some_and(|calls| !calls.is_aggregate() && calls.sorts().next().is_some())
+    {
+        rewrite.plan_separately = Some(|plan, options| {
+            replace_sorts(plan, &Ancestors::default(), options, find_one_sort)
+        });
+    }
+    let above_input = above.for_input_of(&rewrite.replaced);
     rewrite.replaced = rewrite.replaced.over(replace_sorts(
         rewrite.replaced.input(),
         &above_input,

@@ -10,7 +10,6 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
@@ -19,6 +18,7 @@ use super::ancestors::Ancestors;
 use super::find::find_rewrite;
 use super::orderings::{as_merge, has_every_order_of};
 use super::verdict::Verdict;
+use super::window;
 use crate::plan::rewrite::RewriteKind;
 use crate::plan::{GpuSortOptions, Plan};
 
@@ -28,13 +28,16 @@ pub fn bring_to_sort(plan: &Plan, options: &GpuSortOptions) -> Option<Plan> {
     let merge = as_merge(plan)?;
     let joined = |merge: &Plan| {
         let above = Ancestors::default();
-        find_rewrite(merge, &above)
+        find_rewrite(merge, &above, options)
             .and_then(Result::ok)
             .is_some_and(|rewrite| {
                 rewrite.kind == RewriteKind::Sort
                     && Verdict::on(&rewrite, &above, options) == Verdict::Gpu
             })
     };
+    if joined(plan) {
+        return None;
+    }
     let equivalent = |rearranged: &Plan| {
         let properties = rearranged.equivalence_properties();
         let in_order = properties.ordering_satisfy(merge.expr().clone());
@@ -52,8 +55,7 @@ fn lower_merge(merge: &SortPreservingMergeExec, joined: impl Fn(&Plan) -> bool) 
         between.push(source);
         source = source.children()[0];
     }
-    let window = source.downcast_ref::<BoundedWindowAggExec>();
-    let sort = window.map_or(source, BoundedWindowAggExec::input);
+    let sort = window::expressions(source).map_or(source, |_| source.children()[0]);
     let keys = sort.downcast_ref::<SortExec>()?.expr();
     if between.is_empty() && keys == merge.expr() {
         return None;

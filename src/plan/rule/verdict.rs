@@ -10,9 +10,9 @@ use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 use super::ancestors::Ancestors;
 use super::orderings::has_further_orders;
 use crate::engine::{Gpu, GpuState};
-use crate::plan::rewrite::{RewriteKind, SortRewrite};
+use crate::plan::rewrite::{Calls, Function, RewriteKind, SortRewrite};
 use crate::plan::{GpuSortOptions, Mode};
-use crate::policy::{CpuReason, streaming};
+use crate::policy::{CpuReason, place_limit, streaming};
 
 #[derive(PartialEq)]
 pub enum Verdict {
@@ -37,7 +37,7 @@ impl Verdict {
         if options.mode == Mode::Require {
             return Self::Gpu;
         }
-        if let Some(reason) = cheaper_on_cpu(rewrite) {
+        if let Some(reason) = cheaper_on_cpu(rewrite, options) {
             return Self::Cpu(reason);
         }
         match Gpu::state(&options.device) {
@@ -61,6 +61,9 @@ fn needs_streaming(rewrite: &SortRewrite, above: &Ancestors) -> Option<CpuReason
             has_further_orders(rewrite.replaced.top()).then_some(CpuReason::MergeKeepsOtherOrders)
         };
     }
+    if rewrite.kind == RewriteKind::Streamed && above.stops_early {
+        return Some(CpuReason::LimitOverSortedPrefix);
+    }
     rewrite.fetch?;
     let properties = input.equivalence_properties();
     let (prefix, _) = properties
@@ -69,17 +72,31 @@ fn needs_streaming(rewrite: &SortRewrite, above: &Ancestors) -> Option<CpuReason
     (!prefix.is_empty()).then_some(CpuReason::LimitOverSortedPrefix)
 }
 
-fn cheaper_on_cpu(rewrite: &SortRewrite) -> Option<CpuReason> {
-    if let Some(reason) = streaming::for_limit(rewrite.fetch) {
+fn cheaper_on_cpu(rewrite: &SortRewrite, options: &GpuSortOptions) -> Option<CpuReason> {
+    if let Some(reason) = place_limit(rewrite.fetch, options.min_rows, &options.device) {
         return Some(reason);
     }
     if rewrite.replaced.top().is::<PartitionedTopKExec>() {
         return Some(CpuReason::WindowTopN);
     }
+    if rewrite.kind == RewriteKind::Streamed && rewrite.calls.as_ref().is_some_and(is_one_pass) {
+        return Some(CpuReason::NothingToSort);
+    }
     let input = rewrite.replaced.input();
     // If the input emits only at its end, as a sort does, DataFusion holds all the rows too.
-    let held =
-        rewrite.kind == RewriteKind::Merge && input.pipeline_behavior() == EmissionType::Final;
+    let held = rewrite.kind != RewriteKind::FirstOfGroups
+        && input.pipeline_behavior() == EmissionType::Final;
     (rewrite.kind != RewriteKind::Sort && !held)
         .then(|| streaming::for_streamed_input(rewrite.replaced.estimated_input_bytes()))?
+}
+
+/// Whether the calls are windows that only total each whole partition, which DataFusion does at the speed
+/// of memory.
+fn is_one_pass(calls: &Calls) -> bool {
+    use Function::{Avg, Count, Max, Min, Sum};
+    let totals = calls.calls().all(|call| {
+        let is_whole = call.frame.start_bound.is_unbounded() && call.frame.end_bound.is_unbounded();
+        is_whole && matches!(call.function, Avg | Count | Max | Min | Sum)
+    });
+    totals && calls.sorts().next().is_none()
 }
