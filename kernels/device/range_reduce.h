@@ -52,37 +52,31 @@ struct alignas(16) FloatSum {
     }
 };
 
-// Calls `visit` with the identity of the reduction, whose type is that of its values.
-template <class Visit> DEVICE void with_identity(Reduction reduction, Visit visit) {
+// Runs `Work<Node>` with the type of the reduction's values. NVRTC would take a generic lambda for host code.
+template <template <class> class Work, class... Arguments> DEVICE void run_for(Reduction reduction, Arguments... arguments) {
     switch (reduction) {
-    case MAX_32: return visit(Greatest{});
-    case ADD_64: return visit(IntegerSum<1>{});
-    case ADD_128: return visit(IntegerSum<2>{});
-    case ADD_256: return visit(IntegerSum<4>{});
-    case ADD_INTERVALS: return visit(IntervalSum{});
-    case ADD_FLOATS: return visit(FloatSum{});
+    case MAX_32: return Work<Greatest>::run(arguments...);
+    case ADD_64: return Work<IntegerSum<1>>::run(arguments...);
+    case ADD_128: return Work<IntegerSum<2>>::run(arguments...);
+    case ADD_256: return Work<IntegerSum<4>>::run(arguments...);
+    case ADD_INTERVALS: return Work<IntervalSum>::run(arguments...);
+    case ADD_FLOATS: return Work<FloatSum>::run(arguments...);
     }
 }
 
-// Makes `count` nodes from twice as many.
-KERNEL(BLOCK_THREADS) build_level(Reduction reduction, const void* below, void* level, u64 count) {
-    with_identity(reduction, [&](auto identity) {
-        using Node = decltype(identity);
+template <class Node> struct BuildLevel {
+    static METHOD void run(const void* below, void* level, u64 count) {
         const Node* pairs = static_cast<const Node*>(below);
         for_each_in_grid(count, [&](u64 node) { static_cast<Node*>(level)[node] = pairs[2 * node].with(pairs[2 * node + 1]); });
-    });
-}
+    }
+};
 
-// `nodes` has the levels above `values`, end to end. A range that ends before it begins is empty.
-KERNEL(BLOCK_THREADS)
-reduce_ranges(Reduction reduction, const void* values, u64 value_count, const void* nodes, const Segments ranges,
-              void* results) {
-    with_identity(reduction, [&](auto identity) {
-        using Node = decltype(identity);
+template <class Node> struct ReduceRanges {
+    static METHOD void run(const void* values, u32 value_count, const void* nodes, const Segments ranges, void* results) {
         for_each_in_grid(ranges.count, [&](u64 range) {
             const Node *level = static_cast<const Node*>(values), *next_level = static_cast<const Node*>(nodes);
-            Node result = identity;
-            u32 count = u32(value_count);
+            Node result{};
+            u32 count = value_count;
             for (u32 begin = ranges.begins[range], end = ranges.ends[range]; begin < end; begin /= 2, end /= 2) {
                 if (begin % 2) result = result.with(level[begin++]);
                 if (end % 2) result = result.with(level[--end]);
@@ -92,5 +86,17 @@ reduce_ranges(Reduction reduction, const void* values, u64 value_count, const vo
             }
             static_cast<Node*>(results)[range] = result;
         });
-    });
+    }
+};
+
+// Makes `count` nodes from twice as many.
+KERNEL(BLOCK_THREADS) build_level(Reduction reduction, const void* below, void* level, u64 count) {
+    run_for<BuildLevel>(reduction, below, level, count);
+}
+
+// `nodes` has the levels above `values`, end to end. A range that ends before it begins is empty.
+KERNEL(BLOCK_THREADS)
+reduce_ranges(Reduction reduction, const void* values, u64 value_count, const void* nodes, const Segments ranges,
+              void* results) {
+    run_for<ReduceRanges>(reduction, values, u32(value_count), nodes, ranges, results);
 }
