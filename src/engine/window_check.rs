@@ -101,14 +101,13 @@ pub(super) fn check(window: &Window, schema: &Schema, first_sort: &[SortKey]) ->
     }
     match window.rows {
         WindowRows::TopRanks { function, .. } => {
-            use Ranking::{DenseRank, Rank, RowNumber};
             let kind = window
                 .functions()
                 .nth(function)
                 .map(|function| &function.kind);
             let is_rank = matches!(
                 kind,
-                Some(FunctionKind::Ranking(RowNumber | Rank | DenseRank))
+                Some(FunctionKind::Ranking(ranking)) if ranking.is_rank()
             );
             ensure(is_rank, "rows can be kept only by a row number or a rank")
         }

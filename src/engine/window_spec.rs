@@ -31,7 +31,7 @@ pub enum Step {
 pub enum WindowRows {
     /// Every row.
     All,
-    /// This many of the first.
+    /// This many of the first. An input that is larger than the device gives that many of each of its parts.
     First(usize),
     /// Those whose `row_number`, `rank` or `dense_rank` is at most `max_rank`.
     TopRanks {
@@ -131,8 +131,20 @@ pub enum FrameBound {
         precedes: bool,
         /// Whether they can be out of order, as when a month is added to the 30th and the 31st. The bound
         /// then stays at the furthest that it has reached.
-        can_fall_back: bool,
+        may_be_unordered: bool,
     },
+}
+
+impl Ranking {
+    /// Whether rows that tie get the same value.
+    pub(crate) fn has_peers(self) -> bool {
+        !matches!(self, Self::RowNumber | Self::Ntile(_))
+    }
+
+    /// Whether [`WindowRows::TopRanks`] can keep rows by it.
+    pub(crate) fn is_rank(self) -> bool {
+        matches!(self, Self::RowNumber | Self::Rank | Self::DenseRank)
+    }
 }
 
 impl Window {
@@ -162,7 +174,6 @@ impl Window {
         };
         match self.rows {
             WindowRows::Groups(keys) => keys,
-            WindowRows::First(_) => 0,
             _ => first_sort.iter().enumerate().take_while(separates).count(),
         }
     }
@@ -207,9 +218,7 @@ impl WindowFunction {
         let is_by_peers =
             |bound| matches!(bound, &FrameBound::Peers(_) | &FrameBound::Value { .. });
         match self.kind {
-            FunctionKind::Ranking(ranking) => {
-                !matches!(ranking, Ranking::RowNumber | Ranking::Ntile(_))
-            }
+            FunctionKind::Ranking(ranking) => ranking.has_peers(),
             _ => self.frame.iter().any(is_by_peers),
         }
     }

@@ -14,6 +14,7 @@ mod rewrite;
 mod rule;
 mod session;
 mod settings;
+mod sliding_sum;
 #[cfg(feature = "parquet")]
 pub(crate) mod write;
 

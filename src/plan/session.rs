@@ -12,7 +12,7 @@ use datafusion::prelude::SessionContext;
 
 use super::devices::GpuDevices;
 use super::limit::OffsetFenceRule;
-use super::rule::{RestoreSortsRule, WindowFilterRule};
+use super::rule::{RestoreSortsRule, WindowAggregateRule};
 use super::{GpuSortOptions, GpuSortRule};
 
 /// Adds GPU sorting to a DataFusion session.
@@ -47,7 +47,7 @@ impl GpuSortExt for SessionStateBuilder {
         if position(rules, &GpuSortRule).is_none() {
             add_rules(rules);
             let logical = self.optimizer().get_or_insert_default();
-            logical.rules.push(Arc::new(WindowFilterRule));
+            logical.rules.push(Arc::new(WindowAggregateRule));
             #[cfg(feature = "parquet")]
             super::write::SinkKeeper::wrap(self.query_planner());
         }

@@ -101,3 +101,40 @@ pub(crate) unsafe fn reduce_ranges(
     unsafe { kernels.reduce_ranges(stream, blocks, code, values, len as u64, nodes, listed, to) }?;
     Ok(results)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::{Device, DeviceSelector};
+
+    #[test]
+    fn every_range_of_a_buffer_has_its_own_sum() -> Result<()> {
+        let stream = Device::open(&DeviceSelector::Auto)?.stream()?;
+        for len in [1u32, 2, 31, 64, 75] {
+            let values =
+                Vec::from_iter((0..u64::from(len)).map(|index| index.wrapping_mul(u64::MAX / 7)));
+            let pairs = (0..=len).flat_map(|begin| (0..=len).map(move |end| (begin, end)));
+            let (begins, ends): (Vec<_>, Vec<_>) = pairs.clone().unzip();
+            let (begins, ends) = (stream.upload(&begins)?, stream.upload(&ends)?);
+            let ranges = Ranges {
+                begins: begins.read_on(&stream)?,
+                ends: ends.read_on(&stream)?,
+                count: ends.len(),
+                max_len: values.len(),
+            };
+            let bytes = stream.upload(&values)?.cast()?;
+            // SAFETY: the ranges lie inside the values.
+            let sums = unsafe { reduce_ranges(&stream, Reduction::Add64, &bytes, ranges) }?;
+            let sum = |(begin, end)| {
+                (begin..end).fold(0u64, |sum, index: u32| {
+                    sum.wrapping_add(values[index as usize])
+                })
+            };
+            assert_eq!(
+                stream.download(&sums.cast::<u64>()?)?,
+                Vec::from_iter(pairs.map(sum))
+            );
+        }
+        Ok(())
+    }
+}

@@ -178,9 +178,11 @@ async fn each_call_of_windows_and_aggregates_may_fail() {
 }
 
 #[tokio::test]
-async fn calls_of_an_aggregate_in_runs_may_fail() {
+async fn calls_of_windows_and_aggregates_in_runs_may_fail() {
     if in_fresh_process() {
-        fail_each_call(Size::Runs, AGGREGATES, 23).await;
+        for sql in [WINDOWS, AGGREGATES] {
+            fail_each_call(Size::Runs, sql, 37).await;
+        }
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, RunArray, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Float64Type, Int64Type, IntervalUnit, TimeUnit};
 use rand::prelude::*;
 
 use crate::harness::{Answer, Partitions, Session, batch};
@@ -344,15 +344,84 @@ async fn a_value_that_has_left_the_frame_leaves_no_trace() {
         ("id", id),
         ("x", Arc::new(Float64Array::from(x.to_vec()))),
     ])]]);
-    let sql = "SELECT sum(x) OVER (ORDER BY id ROWS 1 PRECEDING) FROM t ORDER BY id";
-    let sums = wholly_on_gpu(&session, sql).await.column(0);
     let expected = [x[0]]
         .into_iter()
         .chain(x.windows(2).map(|pair| pair[0] + pair[1]));
-    let shown = |sums: &mut dyn Iterator<Item = f64>| format!("{:?}", Vec::from_iter(sums));
+    let expected = format!("{:?}", Vec::from_iter(expected));
+    let sums = |answer: Answer| {
+        let sums = answer.column(0);
+        format!(
+            "{:?}",
+            &sums.as_primitive::<Float64Type>().values()[..x.len()]
+        )
+    };
+    let sql = "SELECT sum(x) OVER (ORDER BY id ROWS 1 PRECEDING) FROM t ORDER BY id";
+    assert_eq!(sums(wholly_on_gpu(&session, sql).await), expected);
+
+    // DataFusion's operator computes these: a partition that is too large, and too few rows.
+    let long = "SELECT sum(x) OVER (ORDER BY id ROWS 1 PRECEDING)
+        FROM (SELECT * FROM t UNION ALL SELECT value, 1.0 FROM range(100, 9000)) ORDER BY id";
+    let session = session.small_device();
+    let answer = session.on_gpu(long).await;
+    answer.assert_fell_back("a partition is larger than the device");
+    assert_eq!(sums(answer), expected);
+    let answer = session.auto_from(100).run(sql).await;
+    answer.assert_fell_back("fewer than 100 rows");
+    assert_eq!(sums(answer), expected);
+}
+
+#[tokio::test]
+async fn sliding_float_sums_on_the_cpu_are_otherwise_datafusions() {
+    for mut rng in cases(43, 40) {
+        let session = session(&mut rng).auto_from(1000);
+        let call = pick(
+            &mut rng,
+            "sum(x)|avg(y)|avg(i) FILTER (WHERE u > 1)|sum(DISTINCT i)",
+        );
+        let sql = format!("SELECT id, {call} {} FROM t", window(&mut rng, false));
+        session.check_rows(&sql, &session.run(&sql).await).await;
+    }
+}
+
+#[tokio::test]
+async fn a_random_filter_is_drawn_once_for_each_row() {
+    let session = Session::new();
+    for (call, is_on_gpu) in [
+        ("array_agg(value ORDER BY value)", true),
+        ("array_agg(value + 1 ORDER BY value)", false),
+    ] {
+        let sql = format!("SELECT {call} FILTER (WHERE random() < 0.5) FROM range(500)");
+        let answer = session.run(&sql).await;
+        assert_eq!(
+            answer.plan.contains("aggregate=["),
+            is_on_gpu,
+            "{}",
+            answer.plan
+        );
+        let lists = answer.column(0);
+        let sample = lists.as_list::<i32>().value(0);
+        let sample = sample.as_primitive::<Int64Type>();
+        assert!(
+            sample.null_count() == 0 && sample.values().is_sorted(),
+            "{sql}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_filter_holds_for_types_without_a_validity_bitmap() {
+    let runs =
+        RunArray::<Int64Type>::try_new(&vec![2, 4].into(), &Int64Array::from(vec![7, 8])).unwrap();
+    let session = Session::new().keys([Arc::new(runs) as ArrayRef]);
+    let sql = "SELECT count(k) FILTER (WHERE CAST(k AS INT) > 7) OVER () FROM t";
     assert_eq!(
-        shown(&mut sums.as_primitive::<Float64Type>().values().iter().copied()),
-        shown(&mut { expected })
+        session
+            .run(sql)
+            .await
+            .column(0)
+            .as_primitive::<Int64Type>()
+            .values(),
+        &[2; 4]
     );
 }
 

@@ -49,6 +49,10 @@ async fn windows() {
             "count with DISTINCT",
         ),
         (
+            "SELECT max([k]) OVER (ORDER BY id) FROM t",
+            "max for these types or keys",
+        ),
+        (
             "SELECT rank() OVER w, bit_or(k) OVER w FROM t WINDOW w AS (ORDER BY id)",
             "bit_or in a window",
         ),

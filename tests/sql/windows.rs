@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int32Array};
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int32Array, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
@@ -98,9 +98,31 @@ async fn input_larger_than_the_device_is_cut_between_partitions() {
         assert!(answer.report.total("device_sorts") > 2, "{}", answer.plan);
         assert_eq!(answer.report.fallback_reasons, [""; 0], "{}", answer.plan);
     }
+    let limited =
+        "SELECT id, sum(k) OVER (PARTITION BY g ORDER BY id) FROM t ORDER BY g, id LIMIT 11000";
+    assert_eq!(
+        session.agree(limited).await.report.fallback_reasons,
+        [""; 0]
+    );
     let one_is_large = "SELECT id, sum(k) OVER (PARTITION BY least(g, 5) ORDER BY id) FROM t";
     let answer = check(&session, one_is_large, 0, 0).await;
     answer.assert_fell_back("a partition is larger than the device");
+    session
+        .agree(&format!(
+            "{one_is_large} ORDER BY least(g, 5), id LIMIT 11000"
+        ))
+        .await;
+}
+
+#[tokio::test]
+async fn calls_over_a_large_partition_do_not_multiply_the_buffers_of_views() {
+    let session = Session::new().small_device().table(numbers(8000));
+    let sql = "SELECT id, s, lag(s) OVER w, lead(s) OVER w, first_value(s) OVER w, last_value(s) OVER w
+        FROM (SELECT id, arrow_cast('a long name, ' || k, 'Utf8View') AS s FROM t) WINDOW w AS (ORDER BY id)";
+    let answer = session.agree(&format!("{sql} ORDER BY id")).await;
+    answer.assert_fell_back("a partition is larger than the device");
+    let buffers = |rows: &RecordBatch| rows["s"].as_string_view().data_buffers().len();
+    assert!(answer.batches.iter().all(|rows| buffers(rows) < 8000));
 }
 
 #[tokio::test]
@@ -326,6 +348,8 @@ async fn a_shifted_value_may_fail_in_a_row_that_a_limit_never_reaches() {
     }
     let plain = "SELECT lag(k) OVER (PARTITION BY g ORDER BY id) FROM t LIMIT 3";
     assert!(session.explain(plain).await.contains("window=[lag"));
+    let filtered = "SELECT sum(k) FILTER (WHERE g > 3) OVER (ORDER BY id) FROM t LIMIT 3";
+    assert!(session.explain(filtered).await.contains("window=[sum"));
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::merge_steps::{STEPS_IN_FLIGHT, Step, merge_steps};
 use super::open::{OpenRun, Reader};
 use super::stored::StoredRun;
-use crate::columns::slices;
+use crate::columns::{first_rows, slices};
 use crate::engine::context::SortContext;
 use crate::engine::gpu::TaskHandle;
 use crate::engine::host::BatchStream;
@@ -107,7 +107,7 @@ pub(super) fn merge(
         .try_flatten()
         .map_ok(move |batch| stream::iter(slices(batch, batch_rows).map(Ok)))
         .try_flatten();
-    take_rows(batches.boxed(), limit.unwrap_or(usize::MAX))
+    first_rows(batches, limit.unwrap_or(usize::MAX), |batch| batch).boxed()
 }
 
 fn sort_step(
@@ -128,19 +128,4 @@ fn sort_step(
         let run = OpenRun::of(&context, pieces)?;
         Ok(sort(run, Columns::Pushed, reader, refusals).await?.batches)
     })
-}
-
-fn take_rows(batches: BatchStream, rows: usize) -> BatchStream {
-    let taken = stream::try_unfold((batches, rows), |(mut batches, left)| async move {
-        let batch = if left == 0 {
-            None
-        } else {
-            batches.try_next().await?
-        };
-        Ok(batch.map(|batch| match batch.num_rows() {
-            rows if rows <= left => (batch, (batches, left - rows)),
-            _ => (batch.slice(0, left), (batches, 0)),
-        }))
-    });
-    taken.boxed()
 }

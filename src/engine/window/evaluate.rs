@@ -171,12 +171,20 @@ impl Evaluation<'_> {
         Ok(())
     }
 
-    fn find_groups(&mut self, table: &DeviceTable, function: &WindowFunction) -> Result<()> {
-        let order_by = if function.has_peers() {
-            &function.order_by[..]
-        } else {
-            &[]
-        };
+    /// It finds the peers too if a later function needs them, so that the keys are read once.
+    fn find_groups(
+        &mut self,
+        table: &DeviceTable,
+        function: &WindowFunction,
+        later: &[Step],
+    ) -> Result<()> {
+        let in_this_order = later.iter().map_while(|step| match step {
+            Step::Function(later) => Some(&**later),
+            Step::Sort(_) => None,
+        });
+        let order_by = (std::iter::once(function).chain(in_this_order))
+            .find(|each| each.partition_by == function.partition_by && each.has_peers())
+            .map_or(&[][..], |each| &each.order_by);
         let are_known = self.groups.as_ref().is_some_and(|(partitions, peers, _)| {
             *partitions == function.partition_by && (!function.has_peers() || peers == order_by)
         });
@@ -199,7 +207,7 @@ impl Evaluation<'_> {
         function: &WindowFunction,
         later: &[Step],
     ) -> Result<()> {
-        self.find_groups(table, function)?;
+        self.find_groups(table, function, later)?;
         let own_column = self.layout.trees.len() + self.results.len();
         let is_read_later = later.iter().any(|step| step.reads(own_column));
         let is_sorted_later = later.iter().any(|step| matches!(step, Step::Sort(_)));

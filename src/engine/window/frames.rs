@@ -97,10 +97,10 @@ fn bounds(
         FrameBound::Value {
             column,
             precedes,
-            can_fall_back,
+            may_be_unordered,
         } => {
             let found = search(sorted, groups, &order_by[0], column, precedes, is_end)?;
-            return if can_fall_back {
+            return if may_be_unordered {
                 running_max(sorted, groups, found)
             } else {
                 Ok(found)

@@ -13,6 +13,7 @@ use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, Operator, WindowFunctionDefinition};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -30,8 +31,9 @@ use crate::engine::WindowRows;
 use crate::plan::Plan;
 use crate::plan::limit::with_exact_top_k;
 use crate::plan::rewrite::{
-    Call, CallStep, Calls, Function, all_columns, column_index, sorted_window,
+    Call, CallStep, Calls, Function, all_columns, column_index, reads_only, sorted_window,
 };
+use crate::plan::sliding_sum::SlidingSum;
 
 /// Builds operators whose leading columns are the output of the replaced ones.
 pub struct Equivalent<'a> {
@@ -181,9 +183,20 @@ impl Equivalent<'_> {
                     shared => sorted(keys.clone(), None, self.by_hash(shared, plan)?)?,
                 };
             }
-            plan = windows
-                .into_iter()
-                .try_fold(plan, |plan, call| self.window(call, plan))?;
+            // As few operators as can be, since each multiplies the buffers that its views list.
+            let width = self.state.rewrite.replaced.input().schema().fields().len();
+            let can_join = |earlier: &&Call, call: &&Call| {
+                earlier.partition_by == call.partition_by
+                    && call.expressions().all(|expr| reads_only(expr, width))
+            };
+            for together in windows.chunk_by(can_join) {
+                let exprs = together.iter().map(|call| self.window(call, &plan));
+                plan = sorted_window(
+                    exprs.collect::<Result<_>>()?,
+                    plan,
+                    !together[0].partition_by.is_empty(),
+                )?;
+            }
         }
         plan = self.merged(keys, None, plan)?;
         Ok(match calls.rows {
@@ -198,17 +211,21 @@ impl Equivalent<'_> {
         })
     }
 
-    fn window(&self, call: &Call, input: Plan) -> Result<Plan> {
+    fn window(&self, call: &Call, input: &Plan) -> Result<Arc<dyn WindowExpr>> {
         let mut functions = all_default_window_functions().into_iter();
         let function = match functions.find(|function| function.name() == call.function.name()) {
             Some(function) => WindowFunctionDefinition::WindowUDF(function),
-            None => WindowFunctionDefinition::AggregateUDF(aggregate_function(&call.function)?),
+            None => {
+                let function = aggregate_function(&call.function)?;
+                let exact = SlidingSum::replacing(&function, call.field.data_type());
+                WindowFunctionDefinition::AggregateUDF(exact.unwrap_or(function))
+            }
         };
         let partition_by = self
             .keys(&call.partition_by)?
             .into_iter()
             .map(|key| key.expr);
-        let expr = create_window_expr(
+        create_window_expr(
             &function,
             call.field.name().clone(),
             &self.arguments(call)?,
@@ -222,8 +239,7 @@ impl Equivalent<'_> {
                 .as_ref()
                 .map(|filter| self.column(filter))
                 .transpose()?,
-        )?;
-        sorted_window(vec![expr], input, !call.partition_by.is_empty())
+        )
     }
 
     fn aggregate(&self, calls: &Calls, input: Plan) -> Result<Plan> {

@@ -3,6 +3,7 @@
 //! The engine gives the rows of a partition that is too large for the device only sorted. DataFusion's
 //! operators compute those, in their place among the others.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -11,11 +12,11 @@ use datafusion::execution::TaskContext;
 use futures::lock::Mutex;
 use futures::stream::{self, BoxStream, Peekable};
 use futures::{StreamExt, TryStreamExt};
-use std::pin::Pin;
 
 use super::input::BatchStream;
 use super::replay::Replay;
 use super::state::OperatorState;
+use crate::columns::first_rows;
 use crate::engine::{SortedBatch, SortedStream, WindowRows};
 
 /// Batches that are shared out before their last step, so that each output partition does a part of that.
@@ -25,6 +26,11 @@ pub enum OutputBatch {
 }
 
 impl OutputBatch {
+    fn rows(&mut self) -> &mut RecordBatch {
+        let (Self::FromEngine(rows) | Self::Finished(rows)) = self;
+        rows
+    }
+
     pub fn finish(self, state: &OperatorState) -> Result<RecordBatch> {
         match (self, &state.finisher) {
             (Self::FromEngine(batch), Some(finisher)) => finisher.apply(&batch),
@@ -35,7 +41,7 @@ impl OutputBatch {
 
 pub type OutputStream = BoxStream<'static, Result<OutputBatch>>;
 
-type Source = Arc<Mutex<Peekable<BoxStream<'static, crate::Result<SortedBatch>>>>>;
+type SharedSorted = Arc<Mutex<Peekable<BoxStream<'static, crate::Result<SortedBatch>>>>>;
 
 /// `rows` is the number of input rows.
 pub fn output_stream(
@@ -55,28 +61,30 @@ pub fn output_stream(
         Some(WindowRows::Groups(0)) if rows == 0 => return on_cpu(&state, stream::empty().boxed()),
         Some(_) => {}
     }
-    let source: Source = Arc::new(Mutex::new(sorted.with_large_partitions().peekable()));
-    let stretches = stream::unfold(source, |source| async move {
+    let source: SharedSorted = Arc::new(Mutex::new(sorted.with_large_partitions().peekable()));
+    let by_kind = stream::unfold(source, |source| async move {
         let is_only_sorted = is_only_sorted(Pin::new(&mut *source.lock().await).peek().await?);
         Some((
-            (is_only_sorted, stretch(source.clone(), is_only_sorted)),
+            (
+                is_only_sorted,
+                while_of_kind(source.clone(), is_only_sorted),
+            ),
             source,
         ))
     });
-    let computed = stretches.map(move |(is_only_sorted, batches)| match is_only_sorted {
+    let computed = by_kind.map(move |(is_only_sorted, batches)| match is_only_sorted {
         true => {
             state.note_large_partition();
             on_cpu(&state, batches)
         }
         false => Ok(batches.map_ok(OutputBatch::FromEngine).boxed()),
     });
-    // Under a limit all rows are of one kind, and DataFusion may leave some unread.
-    let stretches = if let Some(WindowRows::First(_)) = window_rows {
-        1
-    } else {
-        usize::MAX
+    // Each part of a large input has its own first rows.
+    let limit = match window_rows {
+        Some(WindowRows::First(rows)) => rows,
+        _ => usize::MAX,
     };
-    Ok(computed.take(stretches).try_flatten().boxed())
+    Ok(first_rows(computed.try_flatten(), limit, OutputBatch::rows).boxed())
 }
 
 fn is_only_sorted(batch: &crate::Result<SortedBatch>) -> bool {
@@ -85,7 +93,7 @@ fn is_only_sorted(batch: &crate::Result<SortedBatch>) -> bool {
 
 /// The next batches, while they are of one kind. An error joins any kind, so that no part of a partition
 /// is taken for the whole.
-fn stretch(source: Source, are_only_sorted: bool) -> BatchStream {
+fn while_of_kind(source: SharedSorted, are_only_sorted: bool) -> BatchStream {
     let batches = stream::unfold(source, move |source| async move {
         let belongs =
             |next: &crate::Result<_>| next.is_err() || is_only_sorted(next) == are_only_sorted;

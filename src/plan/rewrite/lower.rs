@@ -17,6 +17,7 @@ use super::call::{Call, CallStep, Calls, Function};
 use super::engine_columns::{EngineColumns, all_columns, column_index};
 use super::finish::{Finish, Finisher};
 use super::range_target::RangeTarget;
+use crate::columns::holds_type;
 use crate::engine::{FrameBound, FunctionKind, SortKey, Step, Window, WindowFunction, WindowRows};
 
 pub struct Lowered {
@@ -204,7 +205,7 @@ impl Lowering<'_> {
             return Ok(FrameBound::Value {
                 column: self.columns.position_of_target(&target),
                 precedes,
-                can_fall_back: target.can_fall_back(),
+                may_be_unordered: target.may_be_unordered(),
             });
         }
         let offset = match bound {
@@ -300,6 +301,12 @@ impl Lowering<'_> {
             }
             Function::Count => whole(FunctionKind::Count),
             Function::Sum => whole(FunctionKind::Sum),
+            // DataFusion's have their own order for the nulls inside a value.
+            Function::Min | Function::Max
+                if holds_type(call.field.data_type(), |of| of.is_nested()) =>
+            {
+                return not_impl_err!("{call} of nested values");
+            }
             Function::Min => whole(FunctionKind::Min),
             Function::Max => whole(FunctionKind::Max),
             Function::Avg if *call.field.data_type() == DataType::Float64 => {

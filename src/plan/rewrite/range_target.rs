@@ -56,7 +56,7 @@ impl RangeTarget {
     }
 
     /// Whether a later key can have an earlier target, as at the end of a month or of summer time.
-    pub fn can_fall_back(&self) -> bool {
+    pub fn may_be_unordered(&self) -> bool {
         match self.offset {
             ScalarValue::IntervalMonthDayNano(Some(offset)) => {
                 offset.months != 0 || offset.days != 0

@@ -52,7 +52,7 @@ pub fn find(plan: &Plan, above: &Ancestors) -> Option<Attempt> {
 /// All the operators of the aggregate that ends in `plan`, and the phase that reads the input.
 fn phases<'a>(plan: &'a Plan, above: &Ancestors) -> Option<(ReplacedOperators, &'a AggregateExec)> {
     let last = plan.downcast_ref::<AggregateExec>()?;
-    let may_mix = !above.needs_partitioning || plan.output_partitioning().partition_count() == 1;
+    let may_mix = above.may_mix(plan);
     let mut replaced = ReplacedOperators::new(plan);
     let first = match last.mode() {
         AggregateMode::Single | AggregateMode::SinglePartitioned => last,
@@ -150,8 +150,14 @@ fn read_calls(plan: &Plan, first: &AggregateExec) -> Result<Vec<Call>, CpuReason
             let keys = call.order_by.iter_mut().map(|key| &mut key.expr);
             for expr in keys
                 .chain(&mut call.argument)
-                .filter(|expr| column_index(expr).is_none())
+                .filter(|expr| !calls::cannot_fail(expr, &first.input().schema()))
             {
+                // Each copy of these would have values of its own.
+                if is_volatile(filter) || is_volatile(expr) {
+                    return Err(unsupported(
+                        "of an expression, with a FILTER and volatile values",
+                    ));
+                }
                 *expr = case(None, vec![(filter.clone(), expr.clone())], None)
                     .map_err(|_| unsupported("with this FILTER"))?;
             }

@@ -4,13 +4,13 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
-use datafusion::physical_plan::Distribution;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::InterleaveExec;
+use datafusion::physical_plan::{Distribution, ExecutionPlanProperties};
 
 use super::orderings::has_further_orders;
 use crate::plan::Plan;
@@ -51,6 +51,11 @@ impl Ancestors {
             stops_early: (self.stops_early || node.fetch().is_some()) && !reads_everything,
             upper_bounds: self.upper_bounds_below(node),
         }
+    }
+
+    /// Whether the rows of `node` may come out in any of its partitions.
+    pub fn may_mix(&self, node: &Plan) -> bool {
+        !self.needs_partitioning || node.output_partitioning().partition_count() == 1
     }
 
     /// What is above the input of `operators`, given that `self` is above them.

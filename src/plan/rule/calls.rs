@@ -5,15 +5,19 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, count, first_last, median, min_max, percentile_cont, string_agg, sum,
 };
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{AggregateUDF, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{
+    AggregateUDF, Operator, WindowFrame, WindowFrameBound, WindowFrameUnits,
+};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, CastExpr, Column, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
+};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr,
     StandardWindowFunctionExpr, WindowExpr,
@@ -23,6 +27,7 @@ use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use crate::engine::Ranking;
 use crate::plan::rewrite::{Call, Function};
+use crate::plan::sliding_sum::SlidingSum;
 use crate::policy::CpuReason;
 
 /// Finding the direction of `nth_value` takes an array of twice this many values.
@@ -30,7 +35,8 @@ const MAX_NTH: i64 = 1 << 20;
 
 /// The aggregates that need no order, and so can be window functions here too.
 pub fn unordered(function: &AggregateUDF) -> Option<Function> {
-    let function = function.inner();
+    let replaced = function.inner().downcast_ref::<SlidingSum>();
+    let function = replaced.map_or(function, |sliding| &sliding.0).inner();
     let known = [
         (function.is::<count::Count>(), Function::Count),
         (function.is::<sum::Sum>(), Function::Sum),
@@ -67,7 +73,7 @@ pub fn in_window(expr: &Arc<dyn WindowExpr>, field: &FieldRef) -> Result<Call, C
         (Some(aggregate), _) => {
             let unsupported = |usage| CpuReason::unsupported(aggregate.fun().name(), usage);
             let function = unordered(aggregate.fun()).ok_or_else(|| unsupported("in a window"))?;
-            // DataFusion exports no other way to see the filter. `WindowFilterRule` has removed most.
+            // DataFusion exports no other way to see the filter. `WindowAggregateRule` has removed most.
             if !format!("{expr:?}").ends_with("filter: None }") {
                 return Err(unsupported(
                     "with a FILTER that is still in the physical plan",
@@ -99,7 +105,7 @@ pub fn in_window(expr: &Arc<dyn WindowExpr>, field: &FieldRef) -> Result<Call, C
             .cloned(),
     );
     let has_peers = match call.function {
-        Function::Ranking(ranking) => !matches!(ranking, Ranking::RowNumber | Ranking::Ntile(_)),
+        Function::Ranking(ranking) => ranking.has_peers(),
         Function::Shift { .. } => false,
         _ => {
             call.frame = frame(expr.get_window_frame(), !order_by.is_empty())
@@ -156,6 +162,8 @@ fn built_in(udf: &WindowUDFExpr, field: &FieldRef) -> Result<Call, &'static str>
         };
         let shift = distance
             .zip(default)
+            // At a distance of 0 nothing shows whether it ignores nulls, and so whether it takes the default.
+            .filter(|(distance, default)| *distance > 0 || default.is_null())
             .and_then(|(distance, default)| shift(udf, distance, default));
         shift.ok_or("with this offset or default")?
     } else if function.inner().is::<nth_value::NthValue>() {
@@ -302,4 +310,30 @@ fn with_argument(
 
 fn literal(expr: &PhysicalExprRef, to: &DataType) -> Option<ScalarValue> {
     expr.downcast_ref::<Literal>()?.value().cast_to(to).ok()
+}
+
+/// Whether `expr` only compares, chooses and widens its columns and constants.
+pub fn cannot_fail(expr: &PhysicalExprRef, input: &Schema) -> bool {
+    let is_safe = if let Some(cast) = expr.downcast_ref::<CastExpr>() {
+        let widens = |from: DataType| {
+            (*cast.cast_type() == DataType::Float64 && from.is_numeric())
+                || cast.is_bigger_cast(&from)
+        };
+        cast.expr().data_type(input).is_ok_and(widens)
+    } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
+        use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+        matches!(binary.op(), And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq)
+    } else {
+        expr.is::<Column>()
+            || expr.is::<Literal>()
+            || expr.is::<CaseExpr>()
+            || expr.is::<NotExpr>()
+            || expr.is::<IsNullExpr>()
+            || expr.is::<IsNotNullExpr>()
+    };
+    is_safe
+        && expr
+            .children()
+            .into_iter()
+            .all(|part| cannot_fail(part, input))
 }

@@ -13,7 +13,7 @@ mod sort;
 mod split;
 mod verdict;
 mod window;
-mod window_filter;
+mod window_aggregates;
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ use ancestors::Ancestors;
 use find::{find_one_sort, find_rewrite};
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
-pub(super) use window_filter::WindowFilterRule;
+pub(super) use window_aggregates::WindowAggregateRule;
 
 /// Replaces DataFusion's sorts with [`GpuSortExec`].
 ///

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::physical_expr::expressions::{CastExpr, LambdaExpr, Literal, lit};
+use datafusion::physical_expr::expressions::{LambdaExpr, Literal, lit};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -38,7 +38,7 @@ struct Reach {
 /// `None` unless `plan` is a window, or can be done together with one below it.
 pub fn find(plan: &Plan, above: &Ancestors, may_sort_again: bool) -> Option<Attempt> {
     let reach = Reach {
-        may_mix: !above.needs_partitioning || plan.output_partitioning().partition_count() == 1,
+        may_mix: above.may_mix(plan),
         may_sort_again,
     };
     let mut rewrite = match expressions(plan) {
@@ -118,14 +118,10 @@ fn keep_top_ranks(rewrite: &mut SortRewrite, above: &Ancestors) {
         return;
     };
     let bounds = above.upper_bounds.iter().filter_map(|&(column, max_rank)| {
-        use Ranking::{DenseRank, Rank, RowNumber};
         let function = column_index(&rewrite.outputs[column])?.checked_sub(width)?;
         let call = calls.calls().nth(function)?;
-        matches!(
-            call.function,
-            Function::Ranking(RowNumber | Rank | DenseRank)
-        )
-        .then_some((max_rank, function))
+        matches!(call.function, Function::Ranking(ranking) if ranking.is_rank())
+            .then_some((max_rank, function))
     });
     if let Some((max_rank, function)) = bounds.min() {
         calls.rows = WindowRows::TopRanks { function, max_rank };
@@ -205,7 +201,7 @@ fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], above: &Ancestors, reach: 
     let may_fail = |call: &&Call| {
         call.argument
             .as_ref()
-            .is_some_and(|expr| !cannot_fail(expr, input))
+            .is_some_and(|expr| !calls::cannot_fail(expr, &input.schema()))
     };
     if let Some(call) = calls.iter().find(may_fail).filter(|_| above.stops_early) {
         let function = call.function.name().into();
@@ -344,15 +340,4 @@ fn substitute_keys(
 fn has_lambda(expr: &PhysicalExprRef) -> bool {
     expr.exists(|part| Ok(part.is::<LambdaExpr>()))
         .unwrap_or(true)
-}
-
-/// Whether it is a column, a constant, or the cast that an aggregate adds to widen a number.
-fn cannot_fail(expr: &PhysicalExprRef, input: &Plan) -> bool {
-    let Some(cast) = expr.downcast_ref::<CastExpr>() else {
-        return column_index(expr).is_some() || expr.is::<Literal>();
-    };
-    let widens = |from: DataType| {
-        (*cast.cast_type() == DataType::Float64 && from.is_numeric()) || cast.is_bigger_cast(&from)
-    };
-    cast.expr().data_type(&input.schema()).is_ok_and(widens) && cannot_fail(cast.expr(), input)
 }

@@ -1,0 +1,76 @@
+//! Prepares the aggregates of windows, while they are still logical expressions.
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, WindowFunctionDefinition, when};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::calls::unordered;
+use crate::columns::holds_type;
+use crate::plan::sliding_sum::SlidingSum;
+use crate::plan::{GpuSortOptions, Mode};
+
+/// Rewrites `sum(x) FILTER (WHERE keep) OVER …` as `sum(CASE WHEN keep THEN x END) OVER …`, since the
+/// physical rule cannot see a filter. The five aggregates that the GPU has in windows all skip nulls.
+///
+/// It also gives sums and averages of floats their [`SlidingSum`], for when DataFusion computes them.
+#[derive(Debug)]
+pub struct WindowAggregateRule;
+
+impl OptimizerRule for WindowAggregateRule {
+    fn name(&self) -> &str {
+        "gpu_window_aggregates"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        if !matches!(plan, LogicalPlan::Window(_))
+            || GpuSortOptions::of(&config.options()).mode == Mode::Off
+        {
+            return Ok(Transformed::no(plan));
+        }
+        let (names, input) = (NamePreserver::new(&plan), plan.inputs()[0].schema().clone());
+        plan.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr
+                .transform_down(|expr| prepare(expr, &input))?
+                .update_data(|expr| name.restore(expr)))
+        })
+    }
+}
+
+fn prepare(mut expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
+    let mut is_changed = false;
+    if let Expr::WindowFunction(call) = &mut expr
+        && let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
+        && unordered(function).is_some()
+        && let [argument] = &mut call.params.args[..]
+    {
+        let data_type = argument.get_type(input)?;
+        if let Some(exact) =
+            SlidingSum::replacing(function, &data_type).filter(|_| !call.params.distinct)
+        {
+            (*function, is_changed) = (exact, true);
+        }
+        // CASE cannot make a null of a type that has no validity bitmap.
+        let lacks_bitmap =
+            |of: &DataType| matches!(of, DataType::Union(..) | DataType::RunEndEncoded(..));
+        if let Some(filter) = call
+            .params
+            .filter
+            .take_if(|_| !holds_type(&data_type, lacks_bitmap))
+        {
+            (*argument, is_changed) = (when(*filter, argument.clone()).end()?, true);
+        }
+    }
+    Ok(Transformed::new_transformed(expr, is_changed))
+}
