@@ -4,8 +4,9 @@ import os
 import sys
 from collections.abc import Iterator
 
-# Those of nvidia-cuda-nvrtc, nvidia-cuda-nvrtc-cu12 and rocm-sdk-core.
-_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "_rocm_sdk_core/lib")
+# Those of PyTorch, rocm-sdk-core, nvidia-cuda-nvrtc and nvidia-cuda-nvrtc-cu12. PyTorch's
+# own ROCm comes first: it will load that copy whatever we do, and two cannot share a process.
+_FOLDERS = ("torch/lib", "_rocm_sdk_core/lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
 
 
 def installed_folders() -> Iterator[str]:

@@ -1,13 +1,17 @@
 //! hipRTC and NVRTC, which have one interface under two prefixes.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use libloading::Library;
+use parking_lot::Mutex;
 
+use super::hip::install::CompilerLibraries;
 use super::library::{self, function_table};
-use super::{Program, Target, Vendor, cuda, exit, hip};
+use super::{Program, Target, Vendor, cuda, exit, hip, nvrtc, search_path};
 use crate::{Error, Result};
 
 type Status = c_uint;
@@ -29,17 +33,11 @@ function_table!(AmdArchitectures {
     amd_comgr_get_isa_name(usize, *mut *const c_char) -> Status;
 });
 
-function_table!(NvidiaArchitectures {
-    nvrtcGetNumSupportedArchs(*mut c_int) -> Status;
-    nvrtcGetSupportedArchs(*mut c_int) -> Status;
-});
-
 /// A vendor's run-time compiler.
 pub(crate) struct Compiler {
     rtc: Rtc,
     binary_size: GetSize,
     binary: GetBytes,
-    architectures: Vec<String>,
 }
 
 pub(crate) struct Compiled {
@@ -48,36 +46,32 @@ pub(crate) struct Compiled {
 }
 
 impl Compiler {
-    /// The compiler for `target`, loaded once in a process.
+    /// The compiler for `target`, chosen once in a process.
     pub fn for_target(target: &Target) -> Result<&'static Self> {
-        static COMPILERS: [OnceLock<Result<Compiler>>; 2] = [const { OnceLock::new() }; 2];
+        type Chosen = HashMap<(Vendor, String), Result<&'static Compiler>>;
+        static CHOSEN: LazyLock<Mutex<Chosen>> = LazyLock::new(Mutex::default);
         let _running = exit::delay()?;
-        let (load, product): (fn() -> Result<Self>, _) = match target.vendor {
-            Vendor::Hip => (Self::load_hiprtc, "ROCm"),
-            Vendor::Cuda => (Self::load_nvrtc, "NVRTC"),
+        let load = || {
+            let compiler = match target.vendor {
+                Vendor::Hip => Self::load_hiprtc(&target.arch),
+                Vendor::Cuda => Self::load_nvrtc(&target.arch),
+            };
+            exit::close_before_library_teardown();
+            Ok(&*Box::leak(Box::new(compiler?)))
         };
-        let compiler = COMPILERS[target.vendor as usize]
-            .get_or_init(load)
-            .as_ref()
-            .map_err(Clone::clone)?;
-        // hipRTC kills the process when it is given a target that it does not know.
-        if !compiler.architectures.contains(&target.arch) {
-            return Err(Error::Unavailable(format!(
-                "the installed compiler does not know {}: install a release of {product} that supports this GPU",
-                target.arch
-            )));
-        }
-        Ok(compiler)
+        let key = (target.vendor, target.arch.clone());
+        CHOSEN.lock().entry(key).or_insert_with(load).clone()
     }
 
-    fn load_hiprtc() -> Result<Self> {
-        let library = library::open(Vendor::Hip, "hiprtc", &[7, 6], hip::REMEDY)?;
-        let comgr = library::open(Vendor::Hip, "amd_comgr", &[3, 2], hip::REMEDY)?;
+    fn load_hiprtc(arch: &str) -> Result<Self> {
+        let CompilerLibraries { hiprtc, comgr } = CompilerLibraries::beside(&hip::runtime_path()?)?;
+        let compiler = Self::resolve(Vendor::Hip, hiprtc)?;
         let list = AmdArchitectures::resolve(comgr, "")?;
+        library::note_in_use(Vendor::Hip, list.amd_comgr_get_isa_count as *const ());
         let mut count = 0;
         // SAFETY: the output is a local.
         unsafe { (list.amd_comgr_get_isa_count)(&mut count) };
-        let architectures = (0..count).filter_map(|index| {
+        let mut architectures = (0..count).filter_map(|index| {
             let mut name = null();
             // SAFETY: the index is in range, and on success the name is a static C string.
             let name = unsafe {
@@ -86,35 +80,29 @@ impl Compiler {
             };
             Some(name.to_str().ok()?.split_once("--")?.1.to_owned())
         });
-        Self::resolve(library, "hiprtc", "GetCode", architectures.collect())
+        // hipRTC kills the process when it is given a target that it does not know.
+        if !architectures.any(|known| known == arch) {
+            return Err(Error::Unavailable(format!(
+                "the installed compiler does not know {arch}: install a release of ROCm that supports this GPU"
+            )));
+        }
+        Ok(compiler)
     }
 
-    fn load_nvrtc() -> Result<Self> {
-        // A driver cannot run code from a compiler of a later major version.
-        let newest = cuda::driver_major_version().unwrap_or(13);
-        let versions: Vec<_> = (12..=newest).rev().collect();
-        let remedy = format!("install NVRTC from CUDA {newest}, or set CUDA_PATH to where it is");
-        let library = library::open(Vendor::Cuda, "nvrtc", &versions, &remedy)?;
-        let list = NvidiaArchitectures::resolve(library, "")?;
-        let mut count = 0;
-        // SAFETY: the first call says how many numbers the second writes.
-        let numbers = unsafe {
-            (list.nvrtcGetNumSupportedArchs)(&mut count);
-            let mut numbers = vec![0; count as usize];
-            (list.nvrtcGetSupportedArchs)(numbers.as_mut_ptr());
-            numbers
+    fn load_nvrtc(arch: &str) -> Result<Self> {
+        // Only the compile checks get here without a driver.
+        let driver_version = cuda::driver_major_version().unwrap_or(13);
+        let library = nvrtc::find(&search_path::folders(Vendor::Cuda), arch, driver_version)?;
+        Self::resolve(Vendor::Cuda, library)
+    }
+
+    fn resolve(vendor: Vendor, library: &'static Library) -> Result<Self> {
+        let (prefix, get_binary) = match vendor {
+            Vendor::Hip => ("hiprtc", "GetCode"),
+            Vendor::Cuda => ("nvrtc", "GetCUBIN"),
         };
-        let architectures = numbers.iter().map(|number| format!("sm_{number}"));
-        Self::resolve(library, "nvrtc", "GetCUBIN", architectures.collect())
-    }
-
-    fn resolve(
-        library: &'static Library,
-        prefix: &str,
-        get_binary: &str,
-        architectures: Vec<String>,
-    ) -> Result<Self> {
-        exit::close_before_library_teardown();
+        let rtc = Rtc::resolve(library, prefix)?;
+        library::note_in_use(vendor, rtc.CompileProgram as *const ());
         // SAFETY: both vendors declare the two functions with these types.
         let (binary_size, binary) = unsafe {
             (
@@ -123,10 +111,9 @@ impl Compiler {
             )
         };
         Ok(Self {
-            rtc: Rtc::resolve(library, prefix)?,
+            rtc,
             binary_size,
             binary,
-            architectures,
         })
     }
 
@@ -190,12 +177,29 @@ impl Compiler {
         exit::close_before_library_teardown();
         match binary {
             Some(binary) => Ok(Compiled { binary, log }),
-            None if log.is_empty() => {
-                Err(Error::Compile(format!("the compiler returned {status}")))
-            }
-            None => Err(Error::Compile(log)),
+            None => Err(Error::Compile(explain_failure(target.vendor, status, log))),
         }
     }
+}
+
+fn explain_failure(vendor: Vendor, status: Status, log: String) -> String {
+    // hipRTC works in LLVM's temporary folder, and logs nothing if it cannot.
+    let variables = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
+    let folder = variables.into_iter().find_map(std::env::var_os);
+    let folder = folder.map_or("/tmp".into(), PathBuf::from);
+    if vendor == Vendor::Hip
+        && let Err(error) = tempfile::tempfile_in(&folder)
+    {
+        return format!(
+            "hipRTC cannot write to its temporary folder, {} ({}): set TMPDIR to a writable folder",
+            folder.display(),
+            error.kind()
+        );
+    }
+    if log.is_empty() {
+        return format!("the compiler returned {status}");
+    }
+    log
 }
 
 fn options(program: &Program, target: &Target) -> Vec<String> {

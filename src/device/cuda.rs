@@ -61,6 +61,10 @@ pub(super) fn driver_major_version() -> Option<u32> {
     if !unsafe { sys::is_culib_present() } {
         return None;
     }
+    // SAFETY: the library is present, and the function is only looked up.
+    if let Ok(function) = unsafe { sys::culib().get::<*const ()>(b"cuInit") } {
+        library::note_in_use(Vendor::Cuda, *function);
+    }
     call!(cuDriverGetVersion() => 0)
         .ok()
         .map(|version| version as u32 / 1000)

@@ -22,7 +22,7 @@ pub fn devices() -> Result<Vec<DeviceInfo>> {
 /// The GPUs that `selector` means: at least one, and all usable.
 pub(super) fn select(selector: &DeviceSelector) -> Result<Vec<DeviceInfo>> {
     match selector {
-        DeviceSelector::Auto => select_discrete(),
+        DeviceSelector::Auto => select_auto(),
         DeviceSelector::Listed(ids) if ids.is_empty() => Err(Error::InvalidArgument(
             "the list of devices is empty".into(),
         )),
@@ -42,7 +42,7 @@ fn select_named(id: &DeviceId) -> Result<DeviceInfo> {
     gpu.unusable.clone().map_or_else(|| Ok(gpu.clone()), Err)
 }
 
-fn select_discrete() -> Result<Vec<DeviceInfo>> {
+fn select_auto() -> Result<Vec<DeviceInfo>> {
     let mut reasons = Vec::new();
     for vendor in Vendor::ALL {
         let mut gpus = gpus_of(vendor).unwrap_or_else(|reason| {
@@ -50,7 +50,9 @@ fn select_discrete() -> Result<Vec<DeviceInfo>> {
             Vec::new()
         });
         gpus.retain(|gpu| {
-            let integrated = gpu.integrated.then(|| {
+            // The MI300A shares the host's memory, but is as large as a discrete GPU.
+            let is_small = gpu.integrated && !gpu.target.arch.starts_with("gfx94");
+            let integrated = is_small.then(|| {
                 Error::Unavailable(format!(
                     "{} is integrated: name it as the device to use it",
                     gpu.id

@@ -1,8 +1,11 @@
-//! Finds the vendors' shared libraries at run time.
+//! Loads the vendors' shared libraries at run time.
 
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
+use libloading::os::unix;
 use parking_lot::Mutex;
 
 use super::Vendor;
@@ -47,70 +50,109 @@ pub(super) unsafe fn function<F: Copy>(
     })
 }
 
-/// Loads `lib{name}.so` and never unloads it, under the first of `versions` that is there, or unversioned.
+/// Loads a library and never unloads it.
+pub(super) fn load(path: &Path) -> Result<&'static Library> {
+    // SAFETY: the vendor's library runs only its own initialisers.
+    let library = unsafe { Library::new(path) }.map_err(|error| {
+        let cause = std::error::Error::source(&error).unwrap_or(&error);
+        Error::Unavailable(format!("{} did not load ({cause})", path.display()))
+    })?;
+    Ok(Box::leak(Box::new(library)))
+}
+
+/// The copy of `lib{name}.so` that other code in the process has loaded, if any.
+pub(super) fn already_loaded(name: &str) -> Option<&'static Library> {
+    let mappings = std::fs::read("/proc/self/maps").ok()?;
+    let mappings = String::from_utf8_lossy(&mappings);
+    let file = format!("/lib{name}.so");
+    let mapping = mappings.lines().find(|line| line.contains(&file))?;
+    let path = &mapping[mapping.find('/')?..];
+    // SAFETY: nothing is loaded, so no initialiser runs.
+    let library = unsafe { unix::Library::open(Some(path), libc::RTLD_NOLOAD | libc::RTLD_LAZY) };
+    Some(Box::leak(Box::new(library.ok()?.into())))
+}
+
+/// The first `lib{name}.so` in `folders` that loads, under one of `versions` or unversioned.
 pub(super) fn open(
-    vendor: Vendor,
+    folders: &[PathBuf],
     name: &str,
     versions: &[u32],
     remedy: &str,
+) -> Result<&'static Library> {
+    find(folders, name, versions, remedy, Ok)
+}
+
+/// The first that loads and passes `check`. The error says what was wrong with each copy.
+pub(super) fn find(
+    folders: &[PathBuf],
+    name: &str,
+    versions: &[u32],
+    remedy: &str,
+    check: impl Fn(&'static Library) -> Result<&'static Library>,
 ) -> Result<&'static Library> {
     let versioned = versions
         .iter()
         .map(|version| format!("lib{name}.so.{version}"));
     let files: Vec<_> = versioned.chain([format!("lib{name}.so")]).collect();
-    let mut fault = None;
-    for folder in search_path(vendor) {
+    let mut faults = Vec::new();
+    for folder in folders {
         for path in files.iter().map(|file| folder.join(file)) {
-            // SAFETY: the vendor's library runs only its own initialisers.
-            match unsafe { Library::new(&path) } {
-                Ok(library) => return Ok(Box::leak(Box::new(library))),
-                Err(error) if path.is_absolute() && path.exists() => {
-                    let cause = std::error::Error::source(&error)
-                        .map_or(error.to_string(), ToString::to_string);
-                    fault.get_or_insert(format!("{} did not load ({cause})", path.display()));
-                }
-                Err(_) => {}
+            let fault = match load(&path).map(&check) {
+                Ok(Ok(library)) => return Ok(library),
+                Err(_) if !(path.is_absolute() && path.exists()) => continue,
+                Ok(Err(fault)) | Err(fault) => fault.to_string(),
+            };
+            if !faults.contains(&fault) {
+                faults.push(fault);
             }
         }
     }
-    let fault = fault.unwrap_or(format!("lib{name}.so was not found"));
-    Err(Error::Unavailable(format!("{fault}: {remedy}")))
+    if faults.is_empty() {
+        faults.push(format!("lib{name}.so was not found"));
+    }
+    let faults = faults.join(", and ");
+    Err(Error::Unavailable(format!("{faults}: {remedy}")))
 }
 
-static ADDED_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// Also looks in `folder`, such as a package manager's, for a library that the system lacks.
-///
-/// It must come before the first use of a GPU.
-pub fn add_library_folder(folder: PathBuf) {
-    ADDED_FOLDERS.lock().push(folder);
-}
-
-/// The folder that the user names, the loader's own path, the usual place, then added folders.
-fn search_path(vendor: Vendor) -> Vec<PathBuf> {
-    let (variable, usual) = match vendor {
-        Vendor::Hip => ("ROCM_PATH", "/opt/rocm"),
-        Vendor::Cuda => ("CUDA_PATH", "/usr/local/cuda"),
+/// The file that holds `function`, by the name under which it was loaded.
+pub(super) fn path_of(function: *const ()) -> Result<PathBuf> {
+    // SAFETY: `dladdr` fills the struct, and on success its name is a C string that the loader owns.
+    let name = unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(function.cast(), &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))
     };
-    let under = |root: &Path| [root.join("lib"), root.join("lib64")];
-    let named = std::env::var_os(variable).filter(|root| !root.is_empty());
-    let named = named.into_iter().flat_map(|root| under(root.as_ref()));
-    named
-        .chain([PathBuf::new()])
-        .chain(under(usual.as_ref()))
-        .chain(ADDED_FOLDERS.lock().clone())
-        .collect()
+    name.map(|name| OsStr::from_bytes(name.to_bytes()).into())
+        .ok_or_else(|| Error::Internal("a driver's function is in no library".into()))
+}
+
+static IN_USE: Mutex<Vec<(Vendor, PathBuf)>> = Mutex::new(Vec::new());
+
+/// Adds the file that holds `function` to [`loaded_libraries`].
+pub(super) fn note_in_use(vendor: Vendor, function: *const ()) {
+    let mut in_use = IN_USE.lock();
+    if let Some(entry) = real_path_of(function).map(|path| (vendor, path))
+        && !in_use.contains(&entry)
+    {
+        in_use.push(entry);
+    }
+}
+
+/// The files of the vendor's runtime and then of its compiler, as far as this process has loaded them.
+///
+/// It loads nothing, so call [`devices`](super::devices) first. Symbolic links are resolved.
+pub fn loaded_libraries(vendor: Vendor) -> Vec<PathBuf> {
+    let in_use = IN_USE.lock();
+    let of_vendor = in_use.iter().filter(|(owner, _)| *owner == vendor);
+    of_vendor.map(|(_, path)| path.clone()).collect()
+}
+
+fn real_path_of(function: *const ()) -> Option<PathBuf> {
+    path_of(function).ok()?.canonicalize().ok()
 }
 
 /// The path, size and age of the library that holds `function`. Any upgrade changes it.
 pub(super) fn identity(function: *const ()) -> Option<String> {
-    // SAFETY: `dladdr` fills the struct, and on success its name is a C string that the loader owns.
-    let name = unsafe {
-        let mut info = std::mem::zeroed();
-        (libc::dladdr(function.cast(), &mut info) != 0)
-            .then(|| std::ffi::CStr::from_ptr(info.dli_fname))?
-    };
-    let path = std::fs::canonicalize(name.to_str().ok()?).ok()?;
+    let path = real_path_of(function)?;
     let file = path.metadata().ok()?;
     Some(format!(
         "{path:?} {} {:?}",

@@ -9,7 +9,7 @@ use crate::Error;
 /// Which GPUs to use: `auto`, or a list such as `hip:0,hip:1`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum DeviceSelector {
-    /// The discrete GPUs that the installed compiler knows, AMD before NVIDIA.
+    /// The discrete GPUs and MI300As that the installed compiler knows, AMD before NVIDIA.
     #[default]
     Auto,
     /// These GPUs.

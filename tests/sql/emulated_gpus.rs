@@ -129,7 +129,7 @@ async fn runs_move_from_a_full_gpu_to_another() {
 async fn auto_passes_over_gpus_that_are_unknown_integrated_or_do_not_open() {
     if in_fresh_process_with(&[
         ("EMULATOR_DEVICES", "4"),
-        ("EMULATOR_ARCH", "gfx950,gfx942:sramecc+:xnack-"),
+        ("EMULATOR_ARCH", "gfx950,gfx1200,gfx942:sramecc+:xnack-"),
         ("EMULATOR_INTEGRATED", "0,1,0"),
         ("EMULATOR_FAIL_CALL", "1"),
     ]) {

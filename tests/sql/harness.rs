@@ -1,9 +1,7 @@
 //! Sessions, tables and answers.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, thread};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
@@ -14,6 +12,8 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext, col};
 use datafusion_gpu_sort::{GpuSortExt, SortReport};
+
+pub use crate::process::{in_fresh_process, in_fresh_process_with, pass_in_new_process};
 
 /// Sorts [`numbers`], with no ties.
 pub const SORT: &str = "SELECT * FROM t ORDER BY k, id";
@@ -220,39 +220,6 @@ pub fn numbers(rows: usize) -> Partitions {
         ]));
     }
     partitions
-}
-
-/// True in the new process. In the old one it waits for the test to pass there.
-pub fn in_fresh_process() -> bool {
-    in_fresh_process_with(&[])
-}
-
-pub fn in_fresh_process_with(variables: &[(&str, &str)]) -> bool {
-    const MARK: &str = "GPU_SORT_TEST_FRESH_PROCESS";
-    if env::var_os(MARK).is_some() {
-        return true;
-    }
-    let test = thread::current().name().unwrap().to_string();
-    pass_in_new_process(&test, &[variables, &[(MARK, "1")]].concat());
-    false
-}
-
-/// Runs one test of this program. If it hangs it is killed, and fails.
-pub fn pass_in_new_process(test: &str, variables: &[(&str, &str)]) {
-    let output = Command::new("timeout")
-        .args(["--foreground", "--signal=KILL", "15m"])
-        .arg(env::current_exe().unwrap())
-        .args(["--exact", test])
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && printed.contains("1 passed"),
-        "{}\n{printed}{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
 }
 
 /// Waits for work that was cancelled on other threads to wind down.

@@ -17,6 +17,8 @@ mod oracle;
 mod parquet;
 mod plans;
 mod pool;
+#[path = "../process/mod.rs"]
+mod process;
 mod property;
 #[cfg(feature = "parquet")]
 mod pruning;

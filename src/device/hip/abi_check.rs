@@ -7,9 +7,9 @@ use std::mem::offset_of;
 use cubecl_hip_sys as amd;
 
 use super::api::{self, Api, Properties};
-use super::{Hip, REMEDY};
+use super::{Hip, runtime_path};
 use crate::device::compiler::Rtc;
-use crate::device::{Vendor, library};
+use crate::device::library;
 
 /// A function's type without what the ABI ignores: `const`, and the names of handles and structs.
 fn shape(signature: &str) -> String {
@@ -147,7 +147,7 @@ fn properties_have_amds_layout() {
 #[ignore = "needs the real ROCm libraries"]
 fn the_real_runtime_has_every_function() {
     let hip = Hip::load().unwrap();
-    let library = library::open(Vendor::Hip, "amdhip64", &[7, 6], REMEDY).unwrap();
+    let library = library::load(&runtime_path().unwrap()).unwrap();
     // SAFETY: the function is looked up and never called.
     let unused_by_us = unsafe { library::function::<fn()>(library, "", "hipGraphCreate") };
     assert!(unused_by_us.is_ok(), "this is a stand-in for ROCm");

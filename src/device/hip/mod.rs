@@ -3,18 +3,30 @@
 #[cfg(test)]
 mod abi_check;
 mod api;
+pub(super) mod install;
 
 use std::ffi::{CStr, c_void};
+use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 
 use self::api::{Api, Properties, Status};
 use super::driver::{Driver, Handle, Launch, Transfer};
-use super::{DeviceId, DeviceInfo, Target, Vendor, library};
+use super::{DeviceId, DeviceInfo, Target, Vendor, library, search_path};
 use crate::{Error, Result};
 
-pub(super) const REMEDY: &str = "install ROCm 6 or later, or set ROCM_PATH to where it is";
+/// The integrated GPUs that ROCm 6.0 and 6.1 know. Those releases flag none as integrated.
+const INTEGRATED_ARCHITECTURES: [&str; 10] = [
+    "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150",
+    "gfx1151",
+];
 
-pub(super) struct Hip(Api);
+pub(super) struct Hip(&'static Api);
+
+/// The file of the runtime that this process uses. It does not start the runtime.
+pub(super) fn runtime_path() -> Result<PathBuf> {
+    library::path_of(Hip::load()?.0.hipInit as *const ())
+}
 
 /// Calls HIP and names the function in the error. With `=> value`, the first argument is an output.
 macro_rules! call {
@@ -30,8 +42,13 @@ macro_rules! call {
 
 impl Hip {
     fn load() -> Result<Self> {
-        let library = library::open(Vendor::Hip, "amdhip64", &[7, 6], REMEDY)?;
-        Api::resolve(library, "").map(Self)
+        static API: LazyLock<Result<Api>> = LazyLock::new(|| {
+            let runtime = install::runtime(&search_path::folders(Vendor::Hip))?;
+            let api = Api::resolve(runtime, "")?;
+            library::note_in_use(Vendor::Hip, api.hipInit as *const ());
+            Ok(api)
+        });
+        API.as_ref().map(Self).map_err(Clone::clone)
     }
 
     pub fn start() -> Result<Self> {
@@ -64,6 +81,9 @@ impl Driver for Hip {
     fn describe(&self, ordinal: u16) -> Result<DeviceInfo> {
         let blank: Properties = bytemuck::Zeroable::zeroed();
         let gpu = call!(self, hipGetDevicePropertiesR0600(ordinal.into()) => blank)?;
+        // Code for "gfx942" runs whatever follows in "gfx942:sramecc+:xnack-".
+        let full_arch = library::text(&gpu.architecture);
+        let arch = full_arch.split(':').next().unwrap_or_default();
         Ok(DeviceInfo {
             id: DeviceId {
                 vendor: Vendor::Hip,
@@ -72,17 +92,13 @@ impl Driver for Hip {
             name: library::text(&gpu.name),
             target: Target {
                 vendor: Vendor::Hip,
-                // Code for "gfx942" runs whatever follows in "gfx942:sramecc+:xnack-".
-                arch: library::text(&gpu.architecture)
-                    .split(':')
-                    .take(1)
-                    .collect(),
+                arch: arch.into(),
                 wave: gpu.warp_size as u32,
                 shared_memory: gpu.shared_memory_per_block as u32,
             },
             memory: gpu.total_memory,
             multiprocessors: gpu.multiprocessors as u32,
-            integrated: gpu.integrated != 0,
+            integrated: gpu.integrated != 0 || INTEGRATED_ARCHITECTURES.contains(&arch),
             unusable: None,
         })
     }

@@ -1,5 +1,6 @@
 //! The GPUs, threads and budgets that all sorts in a process share.
 
+mod attempt;
 mod budget;
 mod open_device;
 mod workers;
@@ -8,11 +9,12 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use futures::FutureExt;
-use futures::future::Shared;
 use parking_lot::Mutex;
 
+use self::attempt::{Attempt, Opening, Retry};
 use self::budget::Budget;
 pub(super) use self::budget::Lease;
 use self::open_device::OpenDevice;
@@ -54,15 +56,14 @@ impl DeviceBudget {
     }
 }
 
-type Opening = Shared<TaskHandle<Gpu>>;
-
-static OPENINGS: LazyLock<Mutex<HashMap<DeviceSelector, Opening>>> = LazyLock::new(Mutex::default);
+static OPENINGS: LazyLock<Mutex<HashMap<DeviceSelector, Attempt<Gpu>>>> =
+    LazyLock::new(Mutex::default);
 
 impl Gpu {
-    /// Opens the GPUs on another thread, once in a process.
+    /// Opens the GPUs on another thread, once in a process. After a failure that may pass, it tries again.
     pub async fn open(selector: &DeviceSelector) -> Result<Self> {
         device::check_process()?;
-        let mut opening = Self::opening(selector);
+        let mut opening = Self::opening(selector, Retry::Now);
         // `Shared` leaves a wake-up to whoever is polling it just then, and a caller that only
         // looks at the state never polls again. So every poll is under the lock.
         let opened = poll_fn(|context| {
@@ -75,16 +76,21 @@ impl Gpu {
     /// Starts to open the GPUs in the background.
     pub fn warm_up(selector: &DeviceSelector) {
         if device::check_process().is_ok() {
-            drop(Self::opening(selector));
+            drop(Self::opening(selector, Retry::IfDue(Instant::now())));
         }
     }
 
-    /// Never blocks, and starts nothing.
+    /// Never blocks, and never starts a driver. After a failure that may pass, such as a lack of
+    /// memory, it gives that failure, and tries again in the background at most every 10 seconds.
     pub fn state(selector: &DeviceSelector) -> GpuState {
         let outcome = match device::check_process() {
-            Ok(()) => OPENINGS.lock().get(selector).and_then(lasting_outcome),
+            Ok(()) => OPENINGS.lock().get(selector).and_then(Attempt::outcome),
             Err(forked) => Some(Err(forked)),
         };
+        // A caller that sees a failure goes to the CPU, and would never ask for another try.
+        if let Some(Err(_)) = outcome {
+            Self::warm_up(selector);
+        }
         match outcome.map(|opened| opened?.healthy()) {
             None => GpuState::Cold,
             Some(Ok(gpu)) => GpuState::Ready(gpu),
@@ -105,19 +111,24 @@ impl Gpu {
             .fold(f64::INFINITY, f64::min)
     }
 
-    fn opening(selector: &DeviceSelector) -> Opening {
-        let mut openings = OPENINGS.lock();
-        let is_current = |opening: &&Opening| {
-            Opening::clone(opening).now_or_never().is_none() || lasting_outcome(opening).is_some()
+    fn opening(selector: &DeviceSelector, retry: Retry) -> Opening<Self> {
+        let start = || {
+            device::guard_exit();
+            let wanted = selector.clone();
+            TaskHandle::on_thread(async move {
+                Self::open_devices(&wanted).inspect_err(|error| match error {
+                    // A machine with no GPU deserves no warning.
+                    Error::Unavailable(_) => {}
+                    _ => log::warn!("the GPU did not open: {error}"),
+                })
+            })
         };
-        if let Some(opening) = openings.get(selector).filter(is_current) {
-            return opening.clone();
-        }
-        device::guard_exit();
-        let wanted = selector.clone();
-        let opening = TaskHandle::on_thread(async move { Self::open_devices(&wanted) }).shared();
-        openings.insert(selector.clone(), opening.clone());
-        opening
+        let mut openings = OPENINGS.lock();
+        openings
+            .entry(selector.clone())
+            .and_modify(|attempt| attempt.retry(retry, start))
+            .or_insert_with(|| Attempt::new(start()))
+            .opening()
     }
 
     /// A GPU that does not open, as when another program fills it, is left out if any other does.
@@ -180,14 +191,4 @@ impl Gpu {
     pub(super) fn device_count(&self) -> usize {
         self.0.len()
     }
-}
-
-/// How an opening ended, unless it is under way or met a fault that may pass.
-fn lasting_outcome(opening: &Opening) -> Option<Result<Gpu>> {
-    let outcome = opening.clone().now_or_never()?;
-    matches!(
-        outcome,
-        Ok(_) | Err(Error::Unavailable(_) | Error::Compile(_))
-    )
-    .then_some(outcome)
 }
