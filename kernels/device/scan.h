@@ -28,10 +28,16 @@ KERNEL(BLOCK_THREADS) scan_shares(Number* numbers, u64 count, u64 share, const N
 
     const u64 end = lesser(count, (blockIdx.x + 1) * share);
     for (u64 begin = blockIdx.x * share; begin < end; begin += TILE) {
+        // No load is under a branch or beside its use, where AMD's compiler would wait for each in turn.
+        const Number* const source = numbers + begin;
+        const u32 last = u32(lesser(end - begin, u64(TILE))) - 1;
+        Number loaded[SCAN_ITEMS];
+#pragma unroll
+        for (u32 i = 0; i < SCAN_ITEMS; ++i) loaded[i] = source[lesser(i * BLOCK_THREADS + threadIdx.x, last)];
 #pragma unroll
         for (u32 i = 0; i < SCAN_ITEMS; ++i) {
             const u32 place = i * BLOCK_THREADS + threadIdx.x;
-            tile[place] = begin + place < end ? numbers[begin + place] : 0;
+            tile[place] = loaded[i] * (place <= last);
         }
         __syncthreads();
         Number* const own = tile + threadIdx.x * SCAN_ITEMS;

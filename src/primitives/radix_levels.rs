@@ -116,12 +116,17 @@ impl Variant {
     }
 }
 
+/// The bytes of a key and of a value.
+#[cfg(test)]
+fn item_sizes() -> impl Iterator<Item = (usize, usize)> {
+    [1, 2, 4, 8]
+        .into_iter()
+        .flat_map(|key| [0, 4, 8].map(|value| (key, value)))
+}
+
 #[cfg(test)]
 pub(super) fn variants(target: &Target) -> impl Iterator<Item = Program> {
-    let sizes = [1, 2, 4, 8]
-        .into_iter()
-        .flat_map(|key| [0, 4, 8].map(|value| (key, value)));
-    sizes
+    item_sizes()
         .map(|(key, value)| RadixKernels::checked(Variant::new(target, key, value, None).program()))
 }
 
@@ -364,5 +369,33 @@ impl Launcher<'_> {
             Blocks::new(grid, variant.leaf.threads).with_shared_bytes(variant.leaf_shared_bytes());
         // SAFETY: the listed leaves lie inside the buffers, which hold `len` items.
         unsafe { kernels.radix_finish(stream, blocks, params, len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::Vendor;
+
+    #[test]
+    fn two_blocks_fit_a_compute_unit_of_gfx90a_and_gfx942() {
+        for arch in ["gfx90a", "gfx942"] {
+            let target = Target {
+                vendor: Vendor::Hip,
+                arch: arch.into(),
+                wave: 64,
+                shared_memory: 64 << 10,
+            };
+            for (key, value) in item_sizes() {
+                let variant = Variant::new(&target, key, value, None);
+                let bytes = variant
+                    .scatter_shared_bytes()
+                    .max(variant.leaf_shared_bytes());
+                assert!(
+                    2 * bytes <= target.shared_memory,
+                    "{arch} {key} {value}: {bytes}"
+                );
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use datafusion_gpu_sort::primitives::{
 };
 
 use crate::data::{Spread, lay_out};
-use crate::harness::{emulated, segments, stream};
+use crate::harness::{emulated, segments, stream, tuning};
 
 const KERNELS: &str = r#"
 #include "device/span.h"
@@ -85,11 +85,14 @@ fn scratch_bytes(sort: &impl Sort<u64>, len: usize) -> usize {
 }
 
 #[test]
-fn double_buffers_need_under_a_byte_an_item_of_scratch() {
+fn double_buffers_need_about_a_byte_an_item_of_scratch() {
     let (ranges, len) = lay_out([2; 5_000].into_iter().chain([200_000]));
     let (segments, order) = (segments(&ranges), Comparator::natural());
-    assert!((1..len).contains(&scratch_bytes(&RadixSort::new(), len)));
-    assert!((1..len).contains(&scratch_bytes(&RadixSort::new().segments(&segments), len)));
+    // Smaller leaves make longer work lists.
+    let has_small_leaves = tuning::<u64, u32>().leaf.tile() <= 2048;
+    let radix_bytes = 1..if has_small_leaves { len * 3 / 2 } else { len };
+    assert!(radix_bytes.contains(&scratch_bytes(&RadixSort::new(), len)));
+    assert!(radix_bytes.contains(&scratch_bytes(&RadixSort::new().segments(&segments), len)));
     assert!((1..len).contains(&scratch_bytes(
         &MergeSort::by(&order).segments(&segments),
         len
