@@ -104,6 +104,13 @@ fn every_variant_compiles_for_rdna() {
 }
 
 #[test]
+#[ignore = "needs the real hipRTC 7"]
+fn every_variant_compiles_for_gpus_that_need_rocm_7() {
+    let gfx950 = target(Vendor::Hip, "gfx950", 64, 160 << 10);
+    assert_every_variant_compiles(&[gfx950, amd("gfx1151", 32)]);
+}
+
+#[test]
 #[ignore = "needs the real NVRTC"]
 fn every_variant_compiles_for_nvidia() {
     assert_every_variant_compiles(&[
@@ -135,11 +142,11 @@ fn the_check_catches_scratch_a_cut_ballot_and_too_much_shared_memory() {
 }
 
 #[test]
-#[ignore = "needs the real hipRTC 6.3"]
+#[ignore = "needs the real hipRTC"]
 fn a_gpu_newer_than_the_compiler_is_an_error() {
-    let error = Compiler::for_target(&amd("gfx950", 64)).err();
+    let error = Compiler::for_target(&amd("gfx9999", 64)).err();
     assert!(
-        matches!(&error, Some(Error::Unavailable(text)) if text.contains("does not know gfx950")),
+        matches!(&error, Some(Error::Unavailable(text)) if text.contains("does not know gfx9999")),
         "{error:?}"
     );
 }
