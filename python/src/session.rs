@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -49,14 +50,7 @@ impl Session {
         let (ctx, table) = (self.0.clone(), Input::open(data)?.read(data.py())?);
         wait(data.py(), async move {
             let table = with_categories_noted(&table)?;
-            // Slices, so that one large batch is still read on every thread.
-            let config = ctx.copied_config();
-            let slices: Vec<_> = table.slices(config.batch_size()).collect();
-            let each = slices.len().div_ceil(config.target_partitions());
-            let partitions = match each {
-                0 => vec![vec![]],
-                _ => slices.chunks(each).map(<[_]>::to_vec).collect(),
-            };
+            let partitions = partitions_of(&table, &ctx.copied_config());
             let provider = MemTable::try_new(table.schema().clone(), partitions)?;
             ctx.deregister_table(&name)?;
             ctx.register_table(&name, Arc::new(provider)).map(drop)
@@ -82,4 +76,19 @@ impl Session {
             })
         })
     }
+}
+
+/// Slices, so that one large batch is still read on every thread. They are few, since planning copies
+/// their list several times, and the scan cuts them to the batch size.
+fn partitions_of(table: &table::Table, config: &SessionConfig) -> Vec<Vec<RecordBatch>> {
+    const SLICES_PER_PARTITION: usize = 16;
+    let rows = table
+        .num_rows()
+        .div_ceil(config.target_partitions() * SLICES_PER_PARTITION);
+    let slices = Vec::from_iter(table.slices(rows.max(1).next_multiple_of(config.batch_size())));
+    let count = config.target_partitions().min(slices.len()).max(1);
+    let start = |partition: usize| partition * slices.len() / count;
+    Vec::from_iter(
+        (0..count).map(|partition| slices[start(partition)..start(partition + 1)].to_vec()),
+    )
 }

@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, DynComparator, RecordBatch, Scalar, make_comparator,
+    Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, DynComparator, RecordBatch, Scalar,
+    downcast_primitive_array, make_comparator,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
@@ -11,6 +12,7 @@ use arrow::compute::kernels::cmp;
 use super::sort_key::SortKey;
 use crate::Result;
 use crate::columns::Storage;
+use crate::device::with_wide_vectors;
 use crate::keys::FloatOrder;
 
 /// One row that others are compared with.
@@ -104,18 +106,42 @@ impl BoundaryRow {
         if Storage::of(column.data_type()).is_none() || bound.is_null(0) {
             return Ok(None);
         }
-        let is_before = match (key.options.descending, with_ties) {
-            (false, false) => cmp::lt,
-            (false, true) => cmp::lt_eq,
-            (true, false) => cmp::gt,
-            (true, true) => cmp::gt_eq,
-        };
-        Ok(Some(
-            match is_before(&column, &Scalar::new(bound))?.into_parts() {
-                (values, None) => values,
-                (values, Some(nulls)) if key.options.nulls_first => &values | &!nulls.inner(),
-                (values, Some(nulls)) => &values & nulls.inner(),
-            },
-        ))
+        // A row that ties or comes before is one that does not come after.
+        let wants_less = key.options.descending == with_ties;
+        let (values, last) = (column.as_ref(), bound.as_ref());
+        let found = downcast_primitive_array!(
+            (values, last) => compare_each(values.values(), last.value(0), wants_less),
+            _ => {
+                let compare = if wants_less { cmp::lt } else { cmp::gt };
+                compare(&column, &Scalar::new(&bound))?.into_parts().0
+            }
+        );
+        let before = if with_ties { !&found } else { found };
+        Ok(Some(match column.logical_nulls() {
+            None => before,
+            Some(nulls) if key.options.nulls_first => &before | &!nulls.inner(),
+            Some(nulls) => &before & nulls.inner(),
+        }))
     }
+}
+
+/// The values that are less than `bound`, or else greater. Arrow's kernels are not built for wide vectors,
+/// and every row under a limit passes through here.
+fn compare_each<T: ArrowNativeTypeOp>(values: &[T], bound: T, wants_less: bool) -> BooleanBuffer {
+    #[inline(always)]
+    fn bits<T: Copy>(values: &[T], is_set: impl Fn(T) -> bool) -> u64 {
+        (values.iter().zip(0..)).fold(0, |word, (&value, bit): (_, u64)| {
+            word | u64::from(is_set(value)) << bit
+        })
+    }
+    let mut words = vec![0; values.len().div_ceil(64)];
+    with_wide_vectors(|| {
+        for (word, values) in words.iter_mut().zip(values.chunks(64)) {
+            *word = match wants_less {
+                true => bits(values, |value| value.is_lt(bound)),
+                false => bits(values, |value| value.is_gt(bound)),
+            };
+        }
+    });
+    BooleanBuffer::new(words.into(), 0, values.len())
 }

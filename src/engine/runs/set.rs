@@ -27,7 +27,8 @@ use crate::engine::upload::InputIndex;
 /// Under a limit, a run takes at least this many rows before it is cut down, so that the fixed
 /// cost of a sort stays small beside that of its rows.
 const MIN_ROWS_BEFORE_SELECTING: usize = 1 << 16;
-/// Where memory is free, also about a chunk from each input.
+/// Where memory is free, also about a chunk from each input. Half as much gives a first threshold that
+/// drops nearly every row.
 const MIN_FREE_BYTES_BEFORE_SELECTING: usize = 48 << 20;
 
 /// The runs in the order of their rows: stored, then being sealed, then open. A method that is
@@ -141,6 +142,7 @@ impl RunSet {
             return false;
         };
         let (times, min_bytes) = match self.context.host.is_unlimited() {
+            true if self.threshold.is_none() => (6, MIN_FREE_BYTES_BEFORE_SELECTING / 2),
             true => (6, MIN_FREE_BYTES_BEFORE_SELECTING),
             false => (3, 0),
         };

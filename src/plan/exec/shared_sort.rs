@@ -8,16 +8,18 @@ use std::task::{Poll, ready};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
-use futures::future::{BoxFuture, Shared};
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 
 use super::execution::SortOutput;
 use super::input::BatchStream;
+use super::shared_output::SharedOutput;
 
-pub type PendingSort<E = DataFusionError> = BoxFuture<'static, Result<SortOutput, E>>;
+pub type PendingSort = BoxFuture<'static, Result<SortOutput>>;
 
-type SharedPendingSort = Shared<PendingSort<Arc<DataFusionError>>>;
+/// The result, over and over. A `Shared` future would lose a wake-up if its poller were dropped.
+type SharedPendingSort = SharedOutput<Result<SortOutput, Arc<DataFusionError>>>;
 
 /// The one sort that all output partitions read.
 ///
@@ -66,7 +68,8 @@ impl SharedSort {
             *current = None;
         }
         let execution = current.get_or_insert_with(|| {
-            let sort = start().map_err(Arc::new).boxed().shared();
+            let sort = start().map_err(Arc::new).into_stream();
+            let sort = SharedOutput::new(sort.flat_map(stream::repeat).boxed());
             Execution {
                 unclaimed: (0..partitions).map(|each| (each, sort.clone())).collect(),
                 progress: Arc::default(),
@@ -76,7 +79,8 @@ impl SharedSort {
             .unclaimed
             .remove(&partition)
             .ok_or_else(partly_repeated)?;
-        let batches = open(sort.map_err(DataFusionError::Shared).boxed());
+        let sorted = async move { sort.stream_for(partition).fuse().select_next_some().await };
+        let batches = open(sorted.map_err(DataFusionError::Shared).boxed());
         Ok(execution.progress.clone().track(batches))
     }
 }
