@@ -19,6 +19,8 @@ mod plan;
 #[cfg(feature = "datafusion")]
 mod policy;
 pub mod primitives;
+#[cfg(feature = "datafusion")]
+pub mod progress;
 #[cfg(feature = "parquet")]
 pub mod readers;
 #[cfg(feature = "datafusion")]

@@ -1,20 +1,25 @@
 """Sorts Arrow data, and runs DataFusion's SQL, with AMD and NVIDIA GPUs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 
 from . import _libraries, _native
-from ._data import ArrowData, stream_of
-from ._native import Indices, Table, __version__
-from ._request import By, Mode, request
+from ._data import ArrowData, Data, stream_of, table_of_array
+from ._native import __version__, show_progress
+from ._request import By, Mode, keys_of_array, request
+from ._results import Column, Indices, Table
 
 __all__ = [
     "ArrowData",
     "By",
+    "Column",
+    "Data",
     "Indices",
     "Mode",
     "Session",
     "Table",
     "__version__",
+    "show_progress",
     "sort",
     "sort_indices",
 ]
@@ -24,9 +29,10 @@ for _folder in _libraries.installed_folders():
 
 
 def sort(
-    data: ArrowData,
-    by: By,
+    data: Data,
+    by: By | None = None,
     *,
+    descending: bool | Sequence[bool] = False,
     limit: int | None = None,
     mode: Mode = "auto",
     device: str = "auto",
@@ -34,29 +40,48 @@ def sort(
     """Returns the rows of `data` in order. Rows that tie keep their order.
 
     Args:
-        data: A table of pyarrow, Polars, pandas, DuckDB, DataFusion or another Arrow library.
+        data: A table of pyarrow, Polars, pandas, DuckDB, DataFusion or another Arrow library,
+            a Polars LazyFrame or a pyarrow Dataset. An array or a Series gives a `Column`.
         by: A column's name, or a list of keys. A key is a name, `(name, order)` or
             `(name, order, nulls)`, where `order` is "ascending" (the default) or "descending"
-            and `nulls` is "at_end" (the default) or "at_start".
+            and `nulls` is "at_end" (the default) or "at_start". An array needs no key.
+        descending: The order of the keys that are only a name: one flag, or one for each key.
         limit: The most rows to return.
         mode: "auto" uses the GPU where it wins, "require" uses it or raises, "off" never does.
         device: "auto", a GPU such as "hip:0" or "cuda:1", or several with commas between.
     """
-    checked = request(by, limit, mode, device)
-    return _native.sort(stream_of(data), checked)
+    table, keys, is_array = _table_and_keys(data, by)
+    checked = request(keys, descending, limit, mode, device)
+    rows = _native.sort(stream_of(table), checked)
+    return Column(rows) if is_array else Table(rows)
 
 
 def sort_indices(
-    data: ArrowData,
-    by: By,
+    data: Data,
+    by: By | None = None,
     *,
+    descending: bool | Sequence[bool] = False,
     limit: int | None = None,
     mode: Mode = "auto",
     device: str = "auto",
 ) -> Indices:
     """Returns the place in `data` of each row that `sort` would return."""
-    checked = request(by, limit, mode, device)
-    return _native.sort_indices(stream_of(data), checked)
+    table, keys, _ = _table_and_keys(data, by)
+    checked = request(keys, descending, limit, mode, device)
+    rows = _native.sort_indices(stream_of(table), checked)
+    if find_spec("numpy") is None:
+        return Indices(rows)
+    from ._numpy_indices import numpy_indices
+
+    return numpy_indices(rows)
+
+
+def _table_and_keys(data: Data, by: By | None) -> tuple[Data, object, bool]:
+    """The last value says whether `data` is an array."""
+    match table_of_array(data, has_keys=by is not None):
+        case name, table:
+            return table, keys_of_array(name, by), True
+    return data, by, False
 
 
 class Session:
@@ -70,10 +95,10 @@ class Session:
         texts = [(name, str(value)) for name, value in (settings or {}).items()]
         self._session = _native.Session(texts)
 
-    def register(self, name: str, data: ArrowData) -> None:
+    def register(self, name: str, data: Data) -> None:
         """Makes `data` the table `name`, in place of any other. A stream is read to its end."""
         self._session.register(name, stream_of(data))
 
     def sql(self, query: str) -> Table:
         """Runs one statement to its end, and returns its rows."""
-        return self._session.sql(query)
+        return Table(self._session.sql(query))

@@ -1,7 +1,13 @@
 """The data that the package takes."""
 
 import sys
-from typing import Any, Protocol
+from importlib import import_module
+from typing import Any, Protocol, TypeAlias
+
+from ._results import Column
+
+# The name of an array that has none.
+_VALUES = "values"
 
 
 class ArrowData(Protocol):
@@ -10,14 +16,58 @@ class ArrowData(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-def stream_of(data: ArrowData) -> ArrowData:
-    """Returns an object that exports the rows of `data` where they lie."""
+# Lazy frames, datasets and arrays are classes of libraries that may not be installed.
+Data: TypeAlias = ArrowData | Any
+
+
+def stream_of(data: Any) -> ArrowData:
+    """Returns an object that exports the rows of the table `data` where they lie."""
+    if _is(data, "polars", "LazyFrame"):
+        data = data.collect()
+    if _is(data, "pyarrow.dataset", "Dataset"):
+        data = data.scanner()
+    if _is(data, "pyarrow.dataset", "Scanner"):
+        data = data.to_reader()
     if not hasattr(data, "__arrow_c_stream__"):
-        raise TypeError(f"data must have __arrow_c_stream__, which {type(data).__name__} lacks")
-    polars = sys.modules.get("polars")
-    return (
-        _stream_of_polars(polars, data) if polars and isinstance(data, polars.DataFrame) else data
-    )
+        raise TypeError(
+            f"data must have __arrow_c_stream__, which {type(data).__name__} lacks: "
+            "convert it with pyarrow.table(data), or to sort one column pyarrow.array(data)"
+        )
+    if _is(data, "polars", "DataFrame"):
+        return _stream_of_polars(sys.modules["polars"], data)
+    stream: ArrowData = data
+    return stream
+
+
+def table_of_array(data: Any, has_keys: bool) -> tuple[str, Data] | None:
+    """Returns a name and a table with that one column, or `None` if `data` is not an array.
+
+    Structs are how Arrow exports a table's rows. So with keys, they are a table.
+    """
+    if _is(data, "polars", "Series"):
+        if has_keys and isinstance(data.dtype, sys.modules["polars"].Struct):
+            return None
+        return data.name, data.to_frame()
+    if _is(data, "pandas", "Series"):
+        name = _VALUES if data.name is None else str(data.name)
+        return name, data.to_frame(name)
+    if isinstance(data, Column):
+        return data.column_names[0], data
+    if _is(data, "pyarrow", "ChunkedArray"):
+        if has_keys and sys.modules["pyarrow"].types.is_struct(data.type):
+            return None
+    elif not (
+        _is(data, "pyarrow", "Array")
+        or _is(data, "numpy", "ndarray")
+        or _is(data, "pandas", "Index")
+    ):
+        return None
+    return _VALUES, import_module("pyarrow").table({_VALUES: data})
+
+
+def _is(data: object, module: str, name: str) -> bool:
+    """Imports nothing: no object can be of a library that has not been imported."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def _stream_of_polars(polars: Any, frame: Any) -> ArrowData:

@@ -2,6 +2,8 @@
 
 mod error;
 mod export;
+mod preview;
+mod progress;
 mod repair;
 mod result;
 mod runtime;
@@ -31,9 +33,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::guard_exit();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<session::Session>()?;
-    module.add_class::<table::Indices>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(add_library_folder, module)?)?;
+    module.add_function(wrap_pyfunction!(progress::show_progress, module)?)?;
     module.add_function(wrap_pyfunction!(sort::sort, module)?)?;
     module.add_function(wrap_pyfunction!(sort::sort_indices, module)?)
 }

@@ -4,12 +4,14 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
+use datafusion_gpu_sort::progress::SortProgress;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
 use crate::error::exception;
+use crate::progress::Line;
 
 /// How often a wait looks for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -51,7 +53,16 @@ pub fn wait<T: Send + 'static>(
     py: Python<'_>,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> PyResult<T> {
-    let runtime = runtime()?;
+    wait_showing(py, || None, work)
+}
+
+/// The same, with a progress bar that shows the counts of a sort.
+pub fn wait_showing<T: Send + 'static>(
+    py: Python<'_>,
+    progress: impl Fn() -> Option<SortProgress>,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> PyResult<T> {
+    let (runtime, mut line) = (runtime()?, Line::new(py));
     let mut task = runtime.spawn(work);
     loop {
         let a_while = async { timeout(SIGNAL_INTERVAL, &mut task).await };
@@ -59,7 +70,7 @@ pub fn wait<T: Send + 'static>(
             let result = joined.map_err(|panic| PyRuntimeError::new_err(panic.to_string()))?;
             return result.map_err(exception);
         }
-        if let Err(interrupt) = py.check_signals() {
+        if let Err(interrupt) = py.check_signals().and_then(|()| line.show(progress())) {
             task.abort();
             py.detach(|| wait_until_idle(runtime));
             return Err(interrupt);

@@ -1,16 +1,21 @@
 //! `sort` and `sort_indices`.
 
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
 use arrow::compute::SortOptions;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, UInt64Type};
 use datafusion::config::ExtensionOptions;
+use datafusion::error::Result;
 use datafusion_gpu_sort::engine::SortKey;
 use datafusion_gpu_sort::table::{self, Sorted, TableSort};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use crate::error::exception;
-use crate::runtime::wait;
-use crate::table::{Indices, Input, Table};
+use crate::runtime::wait_showing;
+use crate::table::{Input, Table};
 
 /// The arguments, as `_request.py` has checked them.
 #[derive(FromPyObject)]
@@ -26,28 +31,45 @@ struct Key {
     name: String,
     descending: bool,
     nulls_first: bool,
+    /// What to add to the error if there is no such column.
+    hint: String,
 }
 
 #[pyfunction]
 pub fn sort(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Table> {
     let (sort, input) = request.open(data)?;
     let table = input.read(data.py())?;
-    wait(data.py(), async move {
-        Ok(result(sort.rows(&table).await?, &table))
-    })
+    let progress = sort.progress.clone();
+    let work = async move { Ok(result(sort.rows(&table).await?, &table)) };
+    wait_showing(data.py(), || Some(progress.now()), work)
 }
 
 #[pyfunction]
-pub fn sort_indices(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Py<Indices>> {
+pub fn sort_indices(data: &Bound<'_, PyAny>, request: Request) -> PyResult<Table> {
     let (sort, input) = request.open(data)?;
     let table = input.read_columns(data.py())?;
-    let indices = wait(data.py(), async move {
-        Ok(result(sort.indices(&table).await?, &table))
-    })?;
-    Py::new(
-        data.py(),
-        PyClassInitializer::from(indices).add_subclass(Indices),
-    )
+    let progress = sort.progress.clone();
+    let work = async move {
+        let mut sorted = sort.indices(&table).await?;
+        sorted.table = in_one_batch(&sorted.table)?;
+        Ok(result(sorted, &table))
+    };
+    wait_showing(data.py(), || Some(progress.now()), work)
+}
+
+/// numpy needs one buffer. Its pages are faulted in on every core.
+fn in_one_batch(indices: &table::Table) -> Result<table::Table> {
+    let mut whole = vec![0; indices.num_rows()];
+    let mut rest = &mut whole[..];
+    let copies = indices.batches().iter().filter_map(|batch| {
+        let from = batch.column(0).as_primitive::<UInt64Type>().values();
+        Some((rest.split_off_mut(..from.len())?, from))
+    });
+    let copies = Vec::from_iter(copies).into_par_iter();
+    copies.for_each(|(to, from)| to.copy_from_slice(from));
+    let (schema, whole) = (indices.schema(), Arc::new(UInt64Array::from(whole)));
+    let batch = RecordBatch::try_new(schema.clone(), vec![whole])?;
+    table::Table::try_new(schema.clone(), vec![batch])
 }
 
 fn result(sorted: Sorted, input: &table::Table) -> Table {
@@ -89,7 +111,8 @@ impl Key {
             (None, _) => "no",
             _ => "more than one",
         };
-        let message = format!("there is {fault} column {:?} among {names:?}", self.name);
+        let Self { name, hint, .. } = self;
+        let message = format!("there is {fault} column {name:?} among {names:?}{hint}");
         Err(PyValueError::new_err(message))
     }
 }

@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use arrow::array::{Array, UInt64Array};
+use arrow::array::{Array, AsArray, RecordBatch, new_empty_array};
 use arrow::compute::concat;
+use arrow::datatypes::UInt64Type;
 use arrow::error::ArrowError;
-use arrow::ffi::to_ffi;
+use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use datafusion_gpu_sort::progress::SortProgress;
 use datafusion_gpu_sort::readers::with_index_column;
 use datafusion_gpu_sort::table;
 use pyo3::prelude::*;
@@ -13,6 +15,8 @@ use pyo3::types::PyCapsule;
 
 use crate::error::exception;
 use crate::export::stream_of;
+use crate::preview;
+use crate::progress::Line;
 use crate::runtime::{SIGNAL_INTERVAL, check_process};
 use crate::stream::Stream;
 
@@ -37,7 +41,7 @@ impl Input {
     /// Reads on the calling thread, since a producer may be tied to it, and without the GIL.
     pub fn read_columns(mut self, py: Python<'_>) -> PyResult<table::Table> {
         let mut batches = vec![];
-        let mut read_a_while = || -> Result<bool, ArrowError> {
+        let mut read_a_while = |batches: &mut Vec<_>| -> Result<bool, ArrowError> {
             let start = Instant::now();
             while let Some(batch) = self.0.next_batch()? {
                 batches.push(batch);
@@ -48,8 +52,16 @@ impl Input {
             Ok(false)
         };
         let mut read_all = || {
-            while py.detach(&mut read_a_while).map_err(exception)? {
+            let mut line = Line::new(py);
+            while py
+                .detach(|| read_a_while(&mut batches))
+                .map_err(exception)?
+            {
                 py.check_signals()?;
+                line.show(Some(SortProgress {
+                    read: Some(batches.iter().map(RecordBatch::num_rows).sum()),
+                    ..SortProgress::default()
+                }))?;
             }
             PyResult::Ok(())
         };
@@ -61,8 +73,8 @@ impl Input {
     }
 }
 
-/// Rows in memory. Any Arrow library takes them with no copy, as often as it likes.
-#[pyclass(frozen, subclass, module = "datafusion_gpu_sort")]
+/// The rows of a result. `_results.py` has the classes that users see.
+#[pyclass(frozen, module = "datafusion_gpu_sort._native")]
 pub struct Table {
     pub rows: table::Table,
     /// The input rows that the GPU sorted.
@@ -86,9 +98,39 @@ impl Table {
         self.rows.num_rows()
     }
 
-    fn __repr__(&self) -> String {
-        let (rows, columns) = (self.__len__(), self.column_names());
-        format!("<datafusion_gpu_sort.Table: {rows} rows of {columns:?}>")
+    fn first_rows(&self) -> PyResult<String> {
+        preview::first_rows(&self.rows).map_err(exception)
+    }
+
+    fn plans(&self) -> String {
+        preview::plans(&self.rows)
+    }
+
+    /// The capsules of the first column as one array, which is a copy if there are several batches.
+    fn first_column<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        let (field, batches) = (self.rows.schema().field(0), self.rows.batches());
+        let chunks: Vec<_> = batches.iter().map(|rows| rows.column(0).as_ref()).collect();
+        let whole = match chunks.is_empty() {
+            true => new_empty_array(field.data_type()),
+            false => py.detach(|| concat(&chunks)).map_err(exception)?,
+        };
+        let schema = FFI_ArrowSchema::try_from(field).map_err(exception)?;
+        let array = FFI_ArrowArray::new(&whole.to_data());
+        Ok((
+            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
+            PyCapsule::new_with_value(py, array, c"arrow_array")?,
+        ))
+    }
+
+    /// Where the values of a result of `sort_indices` are, for as long as it lives.
+    fn indices_address(&self) -> usize {
+        let indices = self.rows.batches()[0]
+            .column(0)
+            .as_primitive::<UInt64Type>();
+        indices.values().as_ptr() as usize
     }
 
     #[pyo3(signature = (requested_schema=None))]
@@ -101,34 +143,5 @@ impl Table {
         drop(requested_schema);
         let stream = stream_of(&self.rows).map_err(exception)?;
         PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
-    }
-}
-
-/// A table of the one column `index`, which is also an array.
-#[pyclass(frozen, extends = Table, module = "datafusion_gpu_sort")]
-pub struct Indices;
-
-#[pymethods]
-impl Indices {
-    #[pyo3(signature = (requested_schema=None))]
-    fn __arrow_c_array__<'py>(
-        this: &Bound<'py, Self>,
-        requested_schema: Option<Bound<'py, PyAny>>,
-    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
-        drop(requested_schema);
-        let (py, batches) = (this.py(), this.as_super().get().rows.batches());
-        let chunks: Vec<_> = batches.iter().map(|rows| rows.column(0).as_ref()).collect();
-        let whole = match chunks.is_empty() {
-            true => UInt64Array::new_null(0).into_data(),
-            false => py
-                .detach(|| concat(&chunks))
-                .map_err(exception)?
-                .into_data(),
-        };
-        let (array, schema) = to_ffi(&whole).map_err(exception)?;
-        Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
-            PyCapsule::new_with_value(py, array, c"arrow_array")?,
-        ))
     }
 }

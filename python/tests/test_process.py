@@ -149,8 +149,12 @@ def test_exit_while_the_gpu_starts(python):
     python('assert not gpu.sort(numbers(1 << 18), "k").gpu_rows')
 
 
-def test_the_manual(python, tmp_path):
+@pytest.mark.parametrize("with_ibis", [False, True])
+def test_the_manual(python, tmp_path, with_ibis):
+    if with_ibis:
+        pytest.importorskip("ibis")
     page = Path(__file__).parents[2].joinpath("docs/python.md").read_text()
     examples = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    examples = [code for code in examples if with_ibis or "import ibis" not in code]
     assert examples
     python("\n".join([f"os.chdir({str(tmp_path)!r})", *examples]))

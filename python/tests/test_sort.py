@@ -320,6 +320,9 @@ def test_auto_says_why_it_used_the_cpu(table):
         ({"by": {"k": "descending"}}, TypeError, "list of keys, not a dict"),
         ({"by": {"k", "s"}}, TypeError, "list of keys, not a set"),
         ({"by": [3]}, TypeError, "a key is a name"),
+        ({"by": "k", "descending": [True, False]}, ValueError, "one for each key"),
+        ({"by": "k", "descending": "no"}, ValueError, "takes a bool"),
+        ({"by": [("k", "asc")], "descending": True}, ValueError, "an order of its own"),
         ({"by": "k", "limit": -1}, ValueError, "limit"),
         ({"by": "k", "limit": 1.5}, TypeError, "integer"),
         ({"by": "k", "mode": "fast"}, ValueError, "mode takes"),
@@ -339,7 +342,7 @@ def test_bad_data():
     with pytest.raises(ValueError, match='more than one column "k"'):
         gpu.sort(pa.table([[1], [2]], names=["k", "k"]), "k")
     with pytest.raises(ValueError, match="data is not a table"):
-        gpu.sort(pa.chunked_array([[1]]), "k")
+        gpu.Session().register("t", pa.chunked_array([[1]]))
     with pytest.raises(RuntimeError, match="a whole row of data is null"):
         gpu.sort(pa.chunked_array([[{"k": 1}, None]]), "k")
 

@@ -26,6 +26,7 @@ use super::data::{NumberedSlice, ResultKind, Table, in_parallel, indexed_schema}
 use super::keys::{FLOAT_ORDER, KeyedTable, decoded};
 use crate::columns::{HostColumn, in_fitting_batches};
 use crate::engine::SortKey;
+use crate::progress::TableProgress;
 
 const SLICE_ROWS: usize = 8192;
 
@@ -33,8 +34,10 @@ pub(super) async fn sort(
     keyed: &KeyedTable,
     limit: Option<usize>,
     kind: ResultKind,
+    progress: &TableProgress,
 ) -> Result<Table> {
     let table = &keyed.rows;
+    progress.start(table.num_rows(), limit);
     if matches!(kind, ResultKind::Rows) && u32::try_from(table.num_rows()).is_err() {
         return Err(exec_datafusion_err!(
             "the CPU sorts fewer than 2^32 rows of a table"
@@ -42,7 +45,7 @@ pub(super) async fn sort(
     }
     let indices = match limit {
         Some(0) => vec![],
-        _ => sorted_indices(keyed, limit, batch_rows(table, limit, kind)).await?,
+        _ => sorted_indices(keyed, limit, batch_rows(table, limit, kind), progress).await?,
     };
     match kind {
         ResultKind::Indices => Ok(Table::new(indexed_schema([]), indices)),
@@ -67,6 +70,7 @@ async fn sorted_indices(
     keyed: &KeyedTable,
     limit: Option<usize>,
     batch_rows: usize,
+    progress: &TableProgress,
 ) -> Result<Vec<RecordBatch>> {
     let table = &keyed.with_keys;
     let keys = keyed.keys.iter().map(|key| Key::new(*key, table));
@@ -89,6 +93,7 @@ async fn sorted_indices(
             schema: schema.clone(),
             keys: keys.clone(),
             slices: slices.to_vec(),
+            progress: progress.clone(),
         }) as _
     });
     let input =
@@ -102,6 +107,7 @@ async fn sorted_indices(
     let config = SessionConfig::new().with_batch_size(batch_rows);
     let context = Arc::new(TaskContext::default().with_session_config(config));
     let sorted = execute_stream(Arc::new(merge), context)?;
+    let sorted = sorted.inspect_ok(|batch| progress.add_output(batch.num_rows()));
     let indices = sorted.and_then(|batch| async move { Ok(batch.project(&[0])?) });
     indices.try_collect().await
 }
@@ -187,6 +193,7 @@ struct Partition {
     schema: SchemaRef,
     keys: Arc<[Key]>,
     slices: Vec<NumberedSlice>,
+    progress: TableProgress,
 }
 
 impl PartitionStream for Partition {
@@ -196,7 +203,9 @@ impl PartitionStream for Partition {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let (schema, keys) = (self.schema.clone(), self.keys.clone());
+        let progress = self.progress.clone();
         let batches = self.slices.clone().into_iter().map(move |slice| {
+            progress.add_read(slice.rows.num_rows());
             let keys = keys.iter().map(|key| key.values(&slice.rows));
             let columns = [Ok(slice.indices())].into_iter().chain(keys);
             Ok(RecordBatch::try_new(

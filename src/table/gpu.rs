@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::data::{ResultKind, Table, in_parallel, indexed_schema};
 use super::keys::{FLOAT_ORDER, KeyedTable};
 use crate::engine::{Gpu, SortKey, SortSpec, Sorter, UnlimitedHost};
+use crate::progress::TableProgress;
 use crate::{GpuSortOptions, Result};
 
 /// The rows of a slice, for which one task generates the indices.
@@ -21,7 +22,9 @@ pub(super) async fn sort(
     limit: Option<usize>,
     kind: ResultKind,
     options: &GpuSortOptions,
+    progress: &TableProgress,
 ) -> Result<Table> {
+    progress.start(table.rows.num_rows(), limit);
     let gpu = Gpu::open(&options.device).await?;
     let (mut spec, mut batches) = match kind {
         ResultKind::Rows => whole_rows(table),
@@ -36,11 +39,13 @@ pub(super) async fn sort(
     let sorter = Sorter::with_float_order(&gpu, spec, FLOAT_ORDER, Arc::new(UnlimitedHost))?;
     let mut input = sorter.input();
     while let Some(batch) = batches.try_next().await? {
+        progress.add_read(batch.num_rows());
         input.push(batch).await?;
     }
     input.finish().await?;
-    let sorted = sorter.finish().await?.try_collect().await?;
-    Ok(Table::new(schema, sorted))
+    let sorted = sorter.finish().await?;
+    let sorted = sorted.inspect_ok(|batch| progress.add_output(batch.num_rows()));
+    Ok(Table::new(schema, sorted.try_collect().await?))
 }
 
 fn whole_rows(table: &KeyedTable) -> (SortSpec, EngineInput) {

@@ -39,6 +39,7 @@ use self::keys::KeyedTable;
 pub use crate::columns::unshared;
 use crate::engine::{Gpu, SortKey, SortSpec};
 use crate::policy::{CpuReason, Placement, Progress, Thresholds, cost, place, place_limit};
+use crate::progress::TableProgress;
 use crate::{Error, GpuSortOptions, Mode};
 
 /// How to sort a [`Table`].
@@ -51,6 +52,8 @@ pub struct TableSort {
     pub limit: Option<usize>,
     /// The mode and the GPUs.
     pub options: GpuSortOptions,
+    /// How far the sort has come. Another thread can watch a clone.
+    pub progress: TableProgress,
 }
 
 /// The result of a [`TableSort`].
@@ -72,6 +75,7 @@ impl TableSort {
             keys,
             limit: None,
             options: GpuSortOptions::default(),
+            progress: TableProgress::default(),
         }
     }
 
@@ -108,7 +112,7 @@ impl TableSort {
             },
         };
         Ok(Sorted {
-            table: cpu::sort(&keyed, self.limit, kind).await?,
+            table: cpu::sort(&keyed, self.limit, kind, &self.progress).await?,
             fallback_reason: Some(reason.to_string()),
             cpu_reason: Some(reason),
         })
@@ -168,6 +172,6 @@ impl TableSort {
                 .check()
                 .map_err(|error| Error::Unsupported(format!("column '{name}': {error}")))?;
         }
-        gpu::sort(table, self.limit, kind, &self.options).await
+        gpu::sort(table, self.limit, kind, &self.options, &self.progress).await
     }
 }
