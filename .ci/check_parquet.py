@@ -75,7 +75,7 @@ def check_progress() -> None:
     assert b"\x1b" not in Path("printed").read_bytes()
 
     shell = slow_sort(subprocess.PIPE)
-    assert shell.communicate()[1] == b""
+    assert b"\x1b" not in shell.communicate()[1]
     assert shell.returncode == 0
 
 

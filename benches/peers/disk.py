@@ -124,7 +124,9 @@ def watch(command: Sequence[str], untimed: int, limit: float, is_warm: bool) -> 
     The limit is on each timed run of a warm process, and on the whole of any other.
     """
     start, printed = time.perf_counter(), ""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    # The shell prints its times on standard error.
+    both = subprocess.STDOUT
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=both, text=True) as process:
         assert process.stdout
         stopped = False
 
@@ -150,5 +152,5 @@ def watch(command: Sequence[str], untimed: int, limit: float, is_warm: bool) -> 
     if stopped:
         raise TimeoutError
     if process.returncode:
-        raise ChildProcessError(f"it ended with status {process.returncode}")
+        raise ChildProcessError(f"it ended with status {process.returncode}: {printed[-500:]}")
     return printed, seconds

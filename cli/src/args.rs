@@ -1,5 +1,6 @@
 //! The command line, which is `datafusion-cli`'s.
 
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -54,9 +55,9 @@ pub struct Args {
     #[arg(long, default_value_t = 3)]
     pub top_memory_consumers: usize,
 
-    /// The most rows that a table shows, or inf
-    #[arg(long, default_value = "40")]
-    pub maxrows: MaxRows,
+    /// The most rows that a table shows, or inf [default: 40 on a terminal, else inf]
+    #[arg(long)]
+    maxrows: Option<MaxRows>,
 
     /// Highlight SQL at the prompt
     #[arg(long)]
@@ -72,13 +73,28 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn names_statements(&self) -> bool {
+        !self.command.is_empty() || !self.file.is_empty()
+    }
+
     pub fn prompts(&self) -> bool {
-        self.command.is_empty() && self.file.is_empty()
+        !self.names_statements() && io::stdin().is_terminal()
+    }
+
+    /// Only a table shows that rows were left out, so the other formats have them all.
+    pub fn max_rows(&self) -> MaxRows {
+        match (self.format, self.maxrows) {
+            (PrintFormat::Table | PrintFormat::Automatic, Some(rows)) => rows,
+            (PrintFormat::Table | PrintFormat::Automatic, None) if io::stdout().is_terminal() => {
+                MaxRows::Limited(40)
+            }
+            _ => MaxRows::Unlimited,
+        }
     }
 
     /// Whether standard input holds the statements, and so cannot hold a table.
     pub fn statements_on_stdin(&self) -> bool {
-        self.prompts() || self.file.iter().any(|file| is_stdin_location(file))
+        !self.names_statements() || self.file.iter().any(|file| is_stdin_location(file))
     }
 
     pub fn startup_files(&self) -> Vec<String> {

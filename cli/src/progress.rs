@@ -14,37 +14,41 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, StatisticsArgs,
-    StatisticsContext,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
 };
 use datafusion::prelude::SessionContext;
-use datafusion_gpu_sort::GpuSortExec;
+use datafusion_gpu_sort::progress::{PlanProgress, SortProgress};
 use futures::{StreamExt, stream};
-use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// A query that ends sooner shows nothing.
-const DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 
+/// When the line is erased.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Until {
+    /// For rows that may reach the screen while the query runs.
+    FirstRow,
+    LastRow,
+}
+
 /// Has the session's sorts show their progress, if standard error is a terminal.
-pub fn show(ctx: SessionContext) -> SessionContext {
+pub fn show(ctx: SessionContext, until: Until) -> SessionContext {
     if !stderr().is_terminal() {
         return ctx;
     }
     let state = ctx.state();
-    let planner = Arc::new(Planner(state.query_planner().clone()));
+    let planner = Arc::new(Planner(state.query_planner().clone(), until));
     let state = SessionStateBuilder::new_from_existing(state).with_query_planner(planner);
     SessionContext::new_with_state(state.build())
 }
 
 /// A planner, since an optimizer rule's node would show in `EXPLAIN`.
 #[derive(Debug)]
-struct Planner(Arc<dyn QueryPlanner + Send + Sync>);
+struct Planner(Arc<dyn QueryPlanner + Send + Sync>, Until);
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -54,7 +58,7 @@ impl QueryPlanner for Planner {
         session: &dyn Session,
     ) -> Result<Plan> {
         let plan = self.0.create_physical_plan(query, session).await?;
-        Ok(ProgressExec::above(plan))
+        Ok(ProgressExec::above(plan, self.1))
     }
 }
 
@@ -62,17 +66,19 @@ impl QueryPlanner for Planner {
 #[derive(Debug)]
 struct ProgressExec {
     input: Plan,
-    sort: Plan,
+    sort: PlanProgress,
+    until: Until,
     line: Mutex<Weak<Line>>,
 }
 
 impl ProgressExec {
-    fn above(input: Plan) -> Plan {
+    fn above(input: Plan, until: Until) -> Plan {
         // The shell prints the results of an unbounded query while it runs.
-        match last_sort(&input).filter(|_| !input.boundedness().is_unbounded()) {
+        match PlanProgress::of(&input).filter(|_| !input.boundedness().is_unbounded()) {
             Some(sort) => Arc::new(Self {
                 input,
                 sort,
+                until,
                 line: Mutex::default(),
             }),
             None => input,
@@ -89,13 +95,6 @@ impl ProgressExec {
     }
 }
 
-fn last_sort(plan: &Plan) -> Option<Plan> {
-    match plan.is::<GpuSortExec>() || plan.is::<SortExec>() {
-        true => Some(plan.clone()),
-        false => plan.children().into_iter().find_map(last_sort),
-    }
-}
-
 impl DisplayAs for ProgressExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
@@ -106,7 +105,7 @@ impl ExecutionPlan for ProgressExec {
     datafusion_gpu_sort::pass_through!(input);
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::above(children[0].clone()))
+        Ok(Self::above(children[0].clone(), self.until))
     }
 
     fn execute(
@@ -115,12 +114,16 @@ impl ExecutionPlan for ProgressExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let mut batches = self.input.execute(partition, context)?;
-        let mut line = Some(self.line());
+        let (mut line, until) = (Some(self.line()), self.until);
         let batches = stream::poll_fn(move |cx| {
             let next = batches.poll_next_unpin(cx);
             match (&next, &line) {
                 (Poll::Ready(None), _) => line = None,
-                (Poll::Ready(Some(Err(_))), Some(line)) => line.bar.finish_and_clear(),
+                (Poll::Ready(Some(batch)), Some(line))
+                    if batch.is_err() || until == Until::FirstRow =>
+                {
+                    line.bar.finish_and_clear()
+                }
                 _ => {}
             }
             next
@@ -137,17 +140,19 @@ struct Line {
 }
 
 impl Line {
-    fn follow(sort: Plan) -> Self {
+    fn follow(sort: PlanProgress) -> Self {
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
         let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr())
             .with_style(style.expect("the template is valid"));
         let (drawn, started) = (bar.downgrade(), Instant::now());
-        let expected = exact_rows(sort.children()[0]);
         // A thread of its own, since a sort on the CPU can keep all of the runtime's busy.
         std::thread::spawn(move || {
             while let Some(bar) = drawn.upgrade() {
-                if started.elapsed() > DELAY && !bar.is_finished() {
-                    bar.set_message(status(&sort, expected));
+                if started.elapsed() > SortProgress::DELAY
+                    && !bar.is_finished()
+                    && let Some(progress) = sort.now()
+                {
+                    bar.set_message(progress.to_string());
                     bar.tick();
                 }
                 drop(bar);
@@ -162,42 +167,4 @@ impl Drop for Line {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
-}
-
-fn status(sort: &Plan, expected: Option<usize>) -> String {
-    let read = output_rows(sort.children()[0]);
-    match (output_rows(sort).unwrap_or(0), read) {
-        (0, None) => "Sorting".into(),
-        (0, Some(read)) if Some(read) == expected => format!("Sorting {}", rows(read, None)),
-        (0, Some(read)) => format!("Read {}", rows(read, expected)),
-        (sorted, read) => {
-            let all = read.or(expected);
-            let all = all.map(|all| all.min(sort.fetch().unwrap_or(all)));
-            format!("Delivered {}", rows(sorted, all))
-        }
-    }
-}
-
-fn rows(done: usize, all: Option<usize>) -> String {
-    let count = |rows: usize| HumanCount(rows as u64);
-    match all.filter(|&all| all > 0 && all >= done) {
-        Some(all) => {
-            let percent = 100 * done / all;
-            format!("{} of {} rows ({percent}%)", count(done), count(all))
-        }
-        None => format!("{} rows", count(done)),
-    }
-}
-
-fn output_rows(plan: &Plan) -> Option<usize> {
-    match (plan.metrics(), &plan.children()[..]) {
-        (None, [child]) => output_rows(child),
-        (metrics, _) => metrics?.output_rows(),
-    }
-}
-
-fn exact_rows(plan: &Plan) -> Option<usize> {
-    let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new());
-    let rows = statistics.ok()?.num_rows;
-    rows.is_exact()?.then_some(*rows.get_value()?)
 }

@@ -22,6 +22,8 @@ use datafusion_gpu_sort::GpuSortExt;
 use datafusion_gpu_sort::readers::with_file_readers;
 
 use crate::args::Args;
+use crate::progress::{self, Until};
+use crate::{print, stdin};
 
 /// Where the shell differs from the library, unless the environment says otherwise.
 const SHELL_DEFAULTS: [(&str, &str); 2] = [
@@ -32,9 +34,11 @@ const SHELL_DEFAULTS: [(&str, &str); 2] = [
 pub async fn open(args: &Args, stores: Arc<dyn ObjectStoreRegistry>) -> Result<SessionContext> {
     let mut ctx = SessionContext::new_with_config_rt(config(args)?, runtime(args, stores)?);
     if !args.quiet {
-        ctx = crate::progress::show(ctx);
+        ctx = progress::show(ctx, progress_end(args));
     }
-    let ctx = with_file_readers(ctx.with_gpu_sort())?;
+    let ctx = ctx.with_gpu_sort();
+    stdin::register(&ctx);
+    let ctx = with_file_readers(ctx)?;
     ctx.refresh_catalogs().await?;
     let catalogs = ctx.state().catalog_list().clone();
     let catalogs = DynamicObjectStoreCatalog::new(catalogs, ctx.state_weak_ref());
@@ -57,6 +61,14 @@ pub async fn open(args: &Args, stores: Arc<dyn ObjectStoreRegistry>) -> Result<S
         ctx.register_udtf(name, function);
     }
     Ok(ctx)
+}
+
+fn progress_end(args: &Args) -> Until {
+    let is_to_file = std::path::Path::new("/dev/stdout").is_file();
+    match print::streams(args.format) && !args.prompts() && !is_to_file {
+        true => Until::FirstRow,
+        false => Until::LastRow,
+    }
 }
 
 fn config(args: &Args) -> Result<SessionConfig> {
