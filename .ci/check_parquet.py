@@ -71,7 +71,7 @@ def check_progress() -> None:
             shown += more
     assert shell.wait() == 0, shown
     assert b"60,175 rows" in shown, shown
-    assert shown.endswith(b"\x1b[2K"), "the line is erased in the end"
+    assert b"\x1b[2K60175 row(s)" in shown, "the line is erased before the count"
     assert b"\x1b" not in Path("printed").read_bytes()
 
     shell = slow_sort(subprocess.PIPE)

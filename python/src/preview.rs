@@ -15,7 +15,7 @@ const MAX_CELL_CHARS: usize = 32;
 /// The shape, the first rows below their names and types, and any columns that did not fit.
 pub fn first_rows(table: &Table) -> Result<String> {
     let (rows, fields) = (table.num_rows(), table.schema().fields());
-    let mut text = format!("{rows} rows, {} columns", fields.len());
+    let mut text = format!("rows: {rows}, columns: {}", fields.len());
     let column = |at: usize| -> (String, ArrayRef) {
         let field = &fields[at];
         let heading = [field.name().clone(), field.data_type().to_string()];

@@ -19,7 +19,7 @@ def shown_by(python, call, stderr, check):
         class Notebook(io.StringIO):
             __module__ = "ipykernel.iostream"
 
-        data, session = numbers(50_000), gpu.Session({{"gpu_sort.mode": "require"}})
+        data, session = numbers(400_000), gpu.Session({{"gpu_sort.mode": "require"}})
         session.register("t", data)
         sys.stderr = stderr = {stderr}
         try:
@@ -29,13 +29,13 @@ def shown_by(python, call, stderr, check):
         shown = stderr and stderr.getvalue()
         assert {check}, shown
     """
-    python(script, EMULATOR_LINK=200_000)
+    python(script, EMULATOR_LINK=2_000_000)
 
 
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("stderr", ["Terminal()", "Notebook()"])
 def test_a_long_sort_shows_its_rows_and_erases_them(python, call, stderr):
-    shown_by(python, CALLS[call], stderr, r'"50,000 rows" in shown and shown.endswith("  \r")')
+    shown_by(python, CALLS[call], stderr, r'"400,000 rows" in shown and shown.endswith("  \r")')
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_polars_types_reach_pandas():
 def test_repr():
     result = gpu.sort(pa.table({"k": [2, None, 1], "s": ["a\nb", "", "x" * 40]}), "k")
     assert repr(result).splitlines() == [
-        "3 rows, 2 columns",
+        "rows: 3, columns: 2",
         "+-------+-----------------------------------+",
         "| k     | s                                 |",
         "| Int64 | Utf8                              |",
@@ -47,7 +47,7 @@ def test_repr_of_any_shape(sql):
     assert len(wide.splitlines()) < 20
     assert wide.endswith("Not shown: c8: Int64, c9: Int64")
     assert "Int64" in repr(sql.session.sql("SELECT * FROM range(0)"))
-    assert repr(sql.session.sql("SET gpu_sort.mode = 'off'")) == "0 rows, 0 columns"
+    assert repr(sql.session.sql("SET gpu_sort.mode = 'off'")) == "rows: 0, columns: 0"
     assert "| ? " in repr(gpu.sort(pa.array([2**62], pa.timestamp("s"))))
 
 
