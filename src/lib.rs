@@ -4,6 +4,8 @@
 //! [`engine`] sorts Arrow batches, and [`primitives`] sorts the buffers of a [`device`].
 
 mod columns;
+#[cfg(feature = "commands")]
+pub mod commands;
 #[cfg(test)]
 mod compile_checks;
 pub mod device;

@@ -1,4 +1,4 @@
-//! The command line, which is `datafusion-cli`'s.
+//! The command line: `datafusion-cli`'s, or one of our commands.
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
@@ -11,10 +11,19 @@ use datafusion_cli::object_storage::is_stdin_location;
 use datafusion_cli::pool_type::PoolType;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
+use datafusion_gpu_sort::commands::Command;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    about,
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true
+)]
 pub struct Args {
+    #[command(subcommand)]
+    pub subcommand: Option<Command>,
+
     /// Directory that relative paths start from
     #[arg(short = 'p', long)]
     pub data_path: Option<PathBuf>,

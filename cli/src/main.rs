@@ -28,7 +28,7 @@ const BROKEN_PIPE: u8 = 141;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    env_logger::init();
+    datafusion_gpu_sort::commands::start_log();
     match run(Args::parse()).await {
         Ok(status) => status,
         Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => BROKEN_PIPE.into(),
@@ -39,7 +39,11 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+async fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    if let Some(command) = args.subcommand.take() {
+        let has_succeeded = command.run(&mut std::io::stdout()).await?;
+        return Ok(u8::from(!has_succeeded).into());
+    }
     if let Some(path) = &args.data_path {
         std::env::set_current_dir(path)
             .map_err(|error| format!("cannot use {} as the data path: {error}", path.display()))?;

@@ -14,6 +14,7 @@ pub struct Settings {
     pub link_bytes_per_second: Option<f64>,
     pub fail_call: u64,
     pub fail_sticky: bool,
+    pub corrupt_from_bytes: usize,
     pub sanitize: bool,
     pub seed: u64,
 }
@@ -43,6 +44,7 @@ impl Settings {
             link_bytes_per_second: value("EMULATOR_LINK").filter(|&rate| rate > 0.0),
             fail_call: value("EMULATOR_FAIL_CALL").unwrap_or(0),
             fail_sticky: value("EMULATOR_FAIL_STICKY").unwrap_or(0) != 0,
+            corrupt_from_bytes: value("EMULATOR_CORRUPT").unwrap_or(usize::MAX),
             sanitize: value("EMULATOR_SANITIZE").unwrap_or(0) != 0,
             seed: value("EMULATOR_SEED").unwrap_or(0),
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::execute::{Executor, Launch};
 use crate::mapping::bytes_at;
-use crate::memory::Memory;
+use crate::memory::{Memory, Place};
 use crate::settings::SETTINGS;
 
 /// Never used twice, so a stale one is always noticed.
@@ -189,6 +189,14 @@ impl Streams {
             } => {
                 // SAFETY: both ranges were checked when queued, and a free first finishes queued work.
                 unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+                if bytes >= SETTINGS.corrupt_from_bytes
+                    && memory
+                        .locate(from, bytes)
+                        .is_ok_and(|place| matches!(place, Some(Place::Gpu(_))))
+                {
+                    // SAFETY: the copy has just written this byte.
+                    unsafe { *(to as *mut u8) ^= 1 };
+                }
                 if over_link {
                     cross_link(bytes);
                 }

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,8 +26,22 @@ def test_importing_starts_no_thread_and_a_small_sort_no_driver(python):
     """)
 
 
+def test_check_runs_as_a_module():
+    def run(*arguments):
+        command = [sys.executable, "-m", "datafusion_gpu_sort", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    report = run("check", "--rows", "2000")
+    assert report.returncode == 0 and report.stdout.count("same answer") == 10
+    missing = run("check", "no such.parquet", "--by", "k")
+    assert missing.returncode == 1 and "no such.parquet" in missing.stderr
+    assert run("check", "--by", "k").returncode == 2
+
+
 def test_auto_moves_to_the_gpu_once_that_has_started(python):
+    python('gpu.sort(numbers(10), "k", mode="require")')
     python("""
+        time.sleep(3)  # Only an old process starts the GPU for sorts that may follow.
         data = numbers(1 << 18)
         result = gpu.sort(data, "k")
         assert result.fallback_reasons == ["the device is still starting"]

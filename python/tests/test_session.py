@@ -40,7 +40,7 @@ def test_a_sorted_result_has_large_batches_unless_a_size_is_set():
 def test_a_window(session, table):
     query = "SELECT id, rank() OVER (PARTITION BY k ORDER BY s) AS r FROM {} ORDER BY id"
     result = session.sql(query.format("t"))
-    assert result.gpu_rows == 2 * len(table)
+    assert result.gpu_rows == len(table)
     expected = duckdb.from_arrow(table).query("rows", query.format("rows")).fetchall()
     assert [tuple(row.values()) for row in pa.table(result).to_pylist()] == expected
 

@@ -40,6 +40,8 @@ pub use size::used_bytes;
 pub(crate) use size::{Allocations, array_bytes, own_bytes};
 #[cfg(feature = "datafusion")]
 pub(crate) use split::in_fitting_batches;
+#[cfg(feature = "commands")]
+pub(crate) use split::ranges;
 pub(crate) use split::{first_rows, slices};
 pub(crate) use table::{ComputedColumn, ComputedValues, DeviceTable, TableView};
 pub(crate) use tree::{Node, Storage};

@@ -130,6 +130,34 @@ impl DeviceTable {
         })
     }
 
+    /// A table of one column, from values that are on the device and have no nulls.
+    pub fn of_values(
+        stream: &Stream,
+        field: &FieldRef,
+        values: DeviceBuffer<u8>,
+        rows: usize,
+    ) -> Result<Self> {
+        let directory = Directory::new([rows].into_iter());
+        let (view, index) = upload_index(stream, &directory, &[])?;
+        let mut table = Self {
+            rows,
+            view,
+            chunks: Vec::new(),
+            directory,
+            columns: Vec::new(),
+            parts: Vec::new(),
+            buffers: vec![index],
+        };
+        let column = ComputedColumn {
+            kind: ComputedValues::Plain,
+            values,
+            validity: None,
+            len: rows,
+            null_count: 0,
+        };
+        table.add_column(stream, field, column).map(|_| table)
+    }
+
     /// Adds a column whose rows start at the table's first. In the rows of defaults it is null.
     pub fn add_column(
         &mut self,
@@ -180,7 +208,7 @@ impl DeviceTable {
 
     /// Those of a column that was added.
     pub fn computed_values(&self, column: &Node) -> DevicePtr<u8> {
-        self.parts[column.id * self.chunks.len()].values
+        self.parts[column.id * self.directory.starts.len()].values
     }
 
     /// Whether any row to sort is null.

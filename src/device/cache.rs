@@ -10,19 +10,28 @@ use std::sync::LazyLock;
 pub(super) struct CacheEntry {
     folder: PathBuf,
     name: blake3::Hash,
+    extension: &'static str,
 }
 
 impl CacheEntry {
     /// The entry in the user's cache folder, if they have one.
     pub fn new(name: blake3::Hash) -> Option<Self> {
+        Self::with_extension(name, "")
+    }
+
+    /// The same for an entry that is no binary.
+    pub fn with_extension(name: blake3::Hash, extension: &'static str) -> Option<Self> {
         Some(Self {
             folder: dirs::cache_dir()?.join("datafusion-gpu-sort"),
             name,
+            extension,
         })
     }
 
     fn path(&self) -> PathBuf {
-        self.folder.join(self.name.to_string())
+        self.folder
+            .join(self.name.to_string())
+            .with_extension(self.extension)
     }
 
     fn checksum(&self, binary: &[u8]) -> [u8; 32] {
@@ -52,19 +61,24 @@ impl CacheEntry {
 /// An empty entry that says that this build's kernels are cached. The real entries are named after
 /// the GPU and the compiler, so finding them would mean starting the driver.
 fn marker() -> Option<CacheEntry> {
-    let mut source = blake3::Hasher::new();
-    for (_, text) in crate::kernels::FILES {
-        source.update(text.as_bytes());
-    }
-    CacheEntry::new(source.finalize())
+    CacheEntry::with_extension(source_hash(), "ready")
 }
 
-/// Whether an earlier process cached this build's kernels, so that a GPU should open without a
-/// compile. The answer is read once.
+/// That of all kernels.
+pub(super) fn source_hash() -> blake3::Hash {
+    static HASH: LazyLock<blake3::Hash> = LazyLock::new(|| {
+        let mut source = blake3::Hasher::new();
+        for (_, text) in crate::kernels::FILES {
+            source.update(text.as_bytes());
+        }
+        source.finalize()
+    });
+    *HASH
+}
+
+/// Whether this build's kernels have been cached, so that a GPU should open without a compile.
 pub(crate) fn kernels_are_cached() -> bool {
-    static FOUND: LazyLock<bool> =
-        LazyLock::new(|| marker().and_then(|marker| marker.read()).is_some());
-    *FOUND
+    marker().and_then(|marker| marker.read()).is_some()
 }
 
 pub(crate) fn note_kernels_cached() {
@@ -85,6 +99,7 @@ mod tests {
         let entry = CacheEntry {
             folder: home.path().join("cache"),
             name: blake3::hash(b"name"),
+            extension: "",
         };
         assert_eq!(entry.read(), None);
         entry.write(b"binary").unwrap();

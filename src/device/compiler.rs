@@ -117,11 +117,15 @@ impl Compiler {
         })
     }
 
+    /// What tells its file from that of any other compiler.
+    pub(super) fn identity(&self) -> Option<impl std::fmt::Debug + use<>> {
+        library::identity(self.rtc.CompileProgram as *const ())
+    }
+
     /// The cache key of the binary that `compile` would return, if the compiler's file can be identified.
     pub(super) fn fingerprint(&self, program: &Program, target: &Target) -> Option<blake3::Hash> {
-        let compiler = library::identity(self.rtc.CompileProgram as *const ())?;
         let inputs = (
-            compiler,
+            self.identity()?,
             options(program, target),
             program.source(),
             program.headers(),

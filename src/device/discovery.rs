@@ -104,3 +104,14 @@ pub(super) fn start_driver(vendor: Vendor) -> Result<&'static dyn Driver> {
     });
     started.as_deref().map_err(Clone::clone)
 }
+
+/// The maker of a GPU that the machine seems to have, without starting a driver.
+#[cfg(feature = "datafusion")]
+pub(crate) fn likely_vendor() -> Option<Vendor> {
+    let exists = |path| std::path::Path::new(path).exists();
+    if exists("/dev/kfd") || std::env::var_os("ROCM_PATH").is_some() {
+        return Some(Vendor::Hip);
+    }
+    // The second is that of WSL.
+    (exists("/dev/nvidiactl") || exists("/dev/dxg")).then_some(Vendor::Cuda)
+}

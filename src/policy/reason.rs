@@ -22,8 +22,12 @@ pub enum CpuReason {
         /// How many it needed.
         min_rows: usize,
     },
-    /// The input had too few rows to wait for the driver or for the kernel compiler.
+    /// The input was too small to wait for the driver, which is starting in the background.
     GpuIsStarting,
+    /// The input was too small to pay for starting the driver, in a process that may soon exit.
+    TooSmallToStart,
+    /// The kernel cache is empty, and the input was too small to pay for filling it.
+    KernelsNotCompiled,
     /// The memory pool filled before there were enough rows for the GPU.
     PoolIsFull,
     /// DataFusion's TopK takes a small `LIMIT`.
@@ -38,7 +42,8 @@ pub enum CpuReason {
     },
     /// The first rows of a Parquet scan are clustered by the key, so TopK can skip most of the others.
     ClusteredScan,
-    /// A window only totals whole partitions, of input that needs no sort.
+    /// A window only totals whole partitions of input that needs no sort, or an aggregate with no groups
+    /// only takes first and last values.
     NothingToSort,
     /// `datafusion.optimizer.enable_window_topn` chose DataFusion's TopK.
     WindowTopN,
@@ -103,7 +108,12 @@ impl CpuReason {
             Self::PoolIsFull | Self::MergeInSmallPool => "raise the memory limit",
             Self::BesideJoin => "remove the memory limit",
             Self::WindowTopN => "turn off datafusion.optimizer.enable_window_topn",
-            Self::LimitWithGpuStopped { .. } => "set gpu_sort.min_rows to start it",
+            Self::KernelsNotCompiled => {
+                "run `datafusion-gpu-cli check` or `python -m datafusion_gpu_sort check` once"
+            }
+            Self::TooSmallToStart | Self::LimitWithGpuStopped { .. } => {
+                "set gpu_sort.min_rows to start it"
+            }
             Self::ClusteredScan
             | Self::NothingToSort
             | Self::SmallLimit { .. }
@@ -131,6 +141,8 @@ impl fmt::Display for CpuReason {
             Self::Unsupported(message) | Self::GpuError(message) => message,
             Self::FewRows { min_rows } => return write!(f, "fewer than {min_rows} rows"),
             Self::GpuIsStarting => "the device is still starting",
+            Self::TooSmallToStart => "this input does not pay for starting the GPU",
+            Self::KernelsNotCompiled => "the GPU's kernels have not been compiled yet",
             Self::PoolIsFull => "the memory pool is full",
             Self::SmallLimit { limit } => {
                 return write!(f, "a LIMIT of {limit} is at most {MAX_SMALL_LIMIT}");
@@ -139,9 +151,7 @@ impl fmt::Display for CpuReason {
                 return write!(f, "a LIMIT of {limit} does not pay for starting the GPU");
             }
             Self::ClusteredScan => "the files are clustered by the key, so TopK skips most of them",
-            Self::NothingToSort => {
-                "this window needs no sort, and DataFusion computes it in one pass"
-            }
+            Self::NothingToSort => "this needs no sort, and DataFusion computes it in one pass",
             Self::WindowTopN => "enable_window_topn asks for DataFusion's TopK",
             Self::UnboundedInput => "the input is unbounded",
             Self::LimitStopsMerge => "a LIMIT stops this merge early",

@@ -1,31 +1,84 @@
-//! How many rows pay for the GPU. `cargo bench --bench sql -- 'thresholds/|first/'` measures them.
+//! How much work pays for the GPU. `cargo bench --bench sql -- 'thresholds/|first/'` measures it.
 
 use super::cost::cpu_seconds;
-use super::{CpuReason, Placement, Progress};
 
-/// The fewest rows that pay for the transfers to a running GPU.
-const MIN_ROWS_RUNNING: usize = 50_000;
-/// The fewest rows that also pay for starting the driver, if DataFusion has this many cores or more.
-const MIN_ROWS_STOPPED: usize = 6_000_000;
-const MEASURED_CORES: usize = 16;
-/// The fewest rows that also pay for compiling the kernels.
-const MIN_ROWS_UNCOMPILED: usize = 100_000_000;
+/// What DataFusion would take, by the cost model, over an input that pays for starting the driver and for
+/// the slower exit.
+const DRIVER_SECONDS: f64 = 0.25;
+/// The same for compiling the kernels side by side.
+const COMPILE_SECONDS: f64 = 3.65;
 /// Below this LIMIT, DataFusion's TopK finishes before the driver would have started.
 const MIN_LIMIT_STOPPED: usize = 50_000;
+/// A cost that no single sort repays is taken once it is no more than this part of the process's time.
+const AFFORDABLE_SHARE: f64 = 0.1;
 
-#[derive(Clone, Copy)]
-pub enum Readiness {
-    Running,
-    Stopped {
-        /// A function, since the answer takes a look at the disk and few sorts need it.
-        kernels_are_cached: fn() -> bool,
+/// What DataFusion would do with the rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    /// Sort them and merge them.
+    Sort,
+    /// Sort each partition for a window, with no merge.
+    Window,
+    /// Group them, for a median or for the total of each partition.
+    Grouping,
+    /// Read them once, for the first or the last of each group.
+    Scan,
+}
+
+impl Work {
+    /// The fewest rows that pay for the transfers to a running GPU, and the share of a sort's time that
+    /// DataFusion takes at least.
+    fn min_rows_and_share(self) -> (usize, f64) {
+        match self {
+            Self::Sort => (50_000, 1.0),
+            Self::Window => (50_000, 0.6),
+            Self::Grouping => (500_000, 0.12),
+            Self::Scan => (1_000_000, 0.04),
+        }
+    }
+}
+
+/// Some rows of the input.
+#[derive(Clone, Copy, Default)]
+pub struct InputSize {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl InputSize {
+    /// That of so many rows like these, unless these are more.
+    pub fn scaled_to(self, rows: usize) -> Self {
+        let rows = rows.max(self.rows);
+        let bytes = (self.bytes / self.rows.max(1)).saturating_mul(rows);
+        Self { rows, bytes }
+    }
+}
+
+/// What is still to do before a stopped GPU can sort.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StartUp {
+    Driver,
+    Compile {
+        /// hipRTC compiles one program at a time.
+        is_serial: bool,
+        /// What DataFusion has spent in this process for lack of the kernels.
+        missed_seconds: f64,
     },
 }
 
-/// What the row thresholds of one sort depend on.
+impl StartUp {
+    /// Whether a process of this age can start the GPU for sorts that may never come. Its exit then takes
+    /// longer. A compile would hold up the exit for seconds, so none starts unless a sort waits for it.
+    pub fn is_affordable(self, age_seconds: f64) -> bool {
+        self == Self::Driver && DRIVER_SECONDS <= AFFORDABLE_SHARE * age_seconds
+    }
+}
+
+/// What the thresholds of one sort depend on.
 pub struct Thresholds {
     /// The user's, in place of all of ours.
     pub min_rows: Option<usize>,
+    pub work: Work,
     /// How many such sorts DataFusion would run on a core each. Ours would share one GPU.
     pub parallel_sorts: usize,
     pub limit: Option<usize>,
@@ -34,110 +87,151 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
-    pub fn min_rows_when_running(&self) -> usize {
-        self.min_rows
-            .unwrap_or(MIN_ROWS_RUNNING * self.parallel_sorts)
+    pub(super) fn min_rows_when_running(&self) -> usize {
+        let (rows, _) = self.work.min_rows_and_share();
+        self.min_rows.unwrap_or(rows * self.parallel_sorts)
     }
 
-    /// The rows that take DataFusion as long on these cores. The kernel compiler is slower on few
-    /// cores too, so its threshold stays.
-    fn min_rows_when_stopped(&self) -> usize {
-        let row_seconds = |cores| cpu_seconds(cores, 1, 16);
-        let slowdown = row_seconds(self.cores.min(MEASURED_CORES)) / row_seconds(MEASURED_CORES);
-        (MIN_ROWS_STOPPED as f64 / slowdown) as usize
+    /// The time that DataFusion takes at least, and that a running GPU would save.
+    pub(super) fn saved_seconds(&self, size: InputSize) -> f64 {
+        let (_, share) = self.work.min_rows_and_share();
+        match self.limit {
+            Some(..MIN_LIMIT_STOPPED) => 0.0,
+            _ => share * cpu_seconds(self.cores, size.rows, size.bytes),
+        }
     }
 
-    /// `None` if the sort should wait for more rows.
-    pub fn placement(&self, rows: usize, progress: Progress, gpu: Readiness) -> Option<Placement> {
-        let min_rows = self.min_rows_when_running();
-        if rows < min_rows {
-            return match progress {
-                Progress::MoreMayCome => None,
-                Progress::PoolIsFull => Some(Placement::Cpu(CpuReason::PoolIsFull)),
-                Progress::Ended => Some(Placement::Cpu(CpuReason::FewRows { min_rows })),
-            };
+    /// Whether an input of this size should wait for the GPU to start.
+    pub(super) fn pays_for(&self, start_up: StartUp, size: InputSize) -> bool {
+        let saved = self.saved_seconds(size);
+        match start_up {
+            _ if size.rows < self.min_rows_when_running() => false,
+            _ if self.min_rows.is_some() => true,
+            StartUp::Driver => saved >= DRIVER_SECONDS,
+            // TopK needs little memory, so a LIMIT does not hold its rows until the kernels compile.
+            StartUp::Compile { .. } if self.limit.is_some() => false,
+            StartUp::Compile {
+                is_serial,
+                missed_seconds,
+            } => {
+                let cost = COMPILE_SECONDS * if is_serial { 2.0 } else { 1.0 };
+                saved + AFFORDABLE_SHARE * missed_seconds >= cost
+            }
         }
-        let Readiness::Stopped { kernels_are_cached } = gpu else {
-            return Some(Placement::Gpu);
-        };
-        let has_quick_limit =
-            self.min_rows.is_none() && self.limit.is_some_and(|limit| limit < MIN_LIMIT_STOPPED);
-        let pays_for_driver =
-            !has_quick_limit && rows >= self.min_rows.unwrap_or(self.min_rows_when_stopped());
-        let pays_for_compile = rows >= self.min_rows.unwrap_or(MIN_ROWS_UNCOMPILED);
-        if progress == Progress::PoolIsFull
-            || (pays_for_driver && (pays_for_compile || kernels_are_cached()))
-        {
-            return Some(Placement::Gpu);
-        }
-        // TopK needs little memory, so a LIMIT does not hold its rows until the kernels compile.
-        let stops_waiting = has_quick_limit || (pays_for_driver && self.limit.is_some());
-        (progress == Progress::Ended || stops_waiting)
-            .then_some(Placement::Cpu(CpuReason::GpuIsStarting))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Progress::{Ended, MoreMayCome, PoolIsFull};
     use super::*;
 
-    #[test]
-    fn the_less_ready_the_gpu_the_more_rows_it_needs() {
-        let running = Readiness::Running;
-        let cached = Readiness::Stopped {
-            kernels_are_cached: || true,
-        };
-        let uncompiled = Readiness::Stopped {
-            kernels_are_cached: || false,
-        };
-        let gpu = Some(Placement::Gpu);
-        let cpu = |reason| Some(Placement::Cpu(reason));
-        let few = CpuReason::FewRows { min_rows: 50_000 };
-        let starting = cpu(CpuReason::GpuIsStarting);
-        for (rows, limit, progress, readiness, expected) in [
-            (49_999, None, MoreMayCome, running, &None),
-            (49_999, None, Ended, running, &cpu(few)),
-            (
-                49_999,
-                None,
-                PoolIsFull,
-                running,
-                &cpu(CpuReason::PoolIsFull),
-            ),
-            (50_000, None, MoreMayCome, running, &gpu),
-            (50_000, None, MoreMayCome, cached, &None),
-            (50_000, None, Ended, cached, &starting),
-            (50_000, None, PoolIsFull, uncompiled, &gpu),
-            (6_000_000, None, MoreMayCome, cached, &gpu),
-            (6_000_000, None, MoreMayCome, uncompiled, &None),
-            (100_000_000, None, MoreMayCome, uncompiled, &gpu),
-            (50_000, Some(49_999), MoreMayCome, cached, &starting),
-            (6_000_000, Some(50_000), MoreMayCome, cached, &gpu),
-            (6_000_000, Some(50_000), MoreMayCome, uncompiled, &starting),
-        ] {
-            let thresholds = Thresholds {
-                min_rows: None,
-                parallel_sorts: 1,
-                limit,
-                cores: 16,
-            };
-            let placement = thresholds.placement(rows, progress, readiness);
-            assert_eq!(&placement, expected, "{rows} {limit:?} {progress:?}");
+    const SORT: Thresholds = Thresholds {
+        min_rows: None,
+        work: Work::Sort,
+        parallel_sorts: 1,
+        limit: None,
+        cores: 16,
+    };
+
+    fn compile(is_serial: bool, missed_seconds: f64) -> StartUp {
+        StartUp::Compile {
+            is_serial,
+            missed_seconds,
         }
     }
 
+    /// The fewest whole millions of rows of this width that pay.
+    fn millions(thresholds: Thresholds, start_up: StartUp, row_bytes: usize) -> Option<usize> {
+        let size = |millions| {
+            InputSize {
+                rows: 1,
+                bytes: row_bytes,
+            }
+            .scaled_to(millions * 1_000_000)
+        };
+        (1..1000).find(|&millions| thresholds.pays_for(start_up, size(millions)))
+    }
+
     #[test]
-    fn on_few_cores_fewer_rows_pay_for_the_driver() {
-        let rows = [1, 2, 16, 64].map(|cores| {
-            let thresholds = Thresholds {
-                min_rows: None,
-                parallel_sorts: 1,
-                limit: None,
-                cores,
-            };
-            thresholds.min_rows_when_stopped() / 100_000
-        });
-        assert_eq!(rows, [15, 25, 60, 60]);
+    fn the_more_work_a_row_is_the_fewer_pay_for_the_driver() {
+        let driver = |thresholds, row_bytes| millions(thresholds, StartUp::Driver, row_bytes);
+        assert_eq!(driver(SORT, 16), Some(7));
+        assert_eq!(driver(SORT, 200), Some(4));
+        assert_eq!(driver(Thresholds { cores: 2, ..SORT }, 16), Some(3));
+        assert_eq!(
+            driver(
+                Thresholds {
+                    work: Work::Window,
+                    ..SORT
+                },
+                16
+            ),
+            Some(12)
+        );
+        assert_eq!(
+            driver(
+                Thresholds {
+                    work: Work::Grouping,
+                    ..SORT
+                },
+                16
+            ),
+            Some(58)
+        );
+        assert_eq!(
+            driver(
+                Thresholds {
+                    limit: Some(50_000),
+                    ..SORT
+                },
+                16
+            ),
+            Some(7)
+        );
+        assert_eq!(
+            driver(
+                Thresholds {
+                    limit: Some(49_999),
+                    ..SORT
+                },
+                16
+            ),
+            None
+        );
+    }
+
+    #[test]
+    fn a_compile_takes_one_huge_sort_or_a_long_run_of_others() {
+        assert_eq!(millions(SORT, compile(false, 0.0), 16), Some(100));
+        assert_eq!(millions(SORT, compile(true, 0.0), 16), Some(200));
+        assert_eq!(millions(SORT, compile(false, 37.0), 16), Some(1));
+        assert_eq!(
+            millions(
+                Thresholds {
+                    limit: Some(1 << 20),
+                    ..SORT
+                },
+                compile(false, 37.0),
+                16
+            ),
+            None
+        );
+        assert_eq!(
+            millions(
+                Thresholds {
+                    min_rows: Some(2_000_000),
+                    ..SORT
+                },
+                compile(true, 0.0),
+                16
+            ),
+            Some(2)
+        );
+    }
+
+    #[test]
+    fn only_an_old_process_starts_the_driver_for_later_and_none_compiles() {
+        assert!(!StartUp::Driver.is_affordable(2.0) && StartUp::Driver.is_affordable(3.0));
+        assert!(!compile(false, 0.0).is_affordable(1e6));
     }
 }

@@ -37,8 +37,10 @@ use self::keys::KeyedTable;
 // For the Python package. It is no part of the API.
 #[doc(hidden)]
 pub use crate::columns::unshared;
-use crate::engine::{Gpu, SortKey, SortSpec};
-use crate::policy::{CpuReason, Placement, Progress, Thresholds, cost, place, place_limit};
+use crate::engine::{Gpu, SortKey, SortSpec, used_bytes};
+use crate::policy::{
+    CpuReason, InputSize, Placement, Placer, Progress, Thresholds, Work, cost, place_limit,
+};
 use crate::progress::TableProgress;
 use crate::{Error, GpuSortOptions, Mode};
 
@@ -139,14 +141,20 @@ impl TableSort {
         }
         let thresholds = Thresholds {
             min_rows: self.options.min_rows,
+            work: Work::Sort,
             parallel_sorts: 1,
             limit: self.limit,
             cores: get_available_parallelism(),
         };
-        let device = &self.options.device;
-        if let Some(cpu @ Placement::Cpu(_)) =
-            place(&thresholds, device, table.num_rows(), Progress::Ended)
-        {
+        let (device, cores) = (&self.options.device, thresholds.cores);
+        let sample = table.sample().map(|rows| InputSize {
+            rows: rows.num_rows(),
+            bytes: used_bytes(&rows),
+        });
+        let size = sample.unwrap_or_default().scaled_to(table.num_rows());
+        let placer = Placer::new(thresholds, device.clone(), || None);
+        if let Some(cpu @ Placement::Cpu(_)) = placer.place(size, Progress::Ended) {
+            placer.conclude(&cpu, size);
             return cpu;
         }
         let is_key = |column| self.keys.iter().any(|key| key.column == column);
@@ -154,7 +162,7 @@ impl TableSort {
             && let Ok(gpu) = Gpu::open(device).await
         {
             let machine = cost::Machine {
-                cores: thresholds.cores,
+                cores,
                 transfer_speed: gpu.link_speed(),
                 has_memory_limit: false,
             };

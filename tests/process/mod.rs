@@ -3,14 +3,19 @@
 use std::process::Command;
 use std::{env, thread};
 
+const MARK: &str = "GPU_SORT_TEST_FRESH_PROCESS";
+
+pub fn is_fresh_process() -> bool {
+    env::var_os(MARK).is_some()
+}
+
 /// True in the new process. In the old one it waits for the test to pass there.
 pub fn in_fresh_process() -> bool {
     in_fresh_process_with(&[])
 }
 
 pub fn in_fresh_process_with(variables: &[(&str, &str)]) -> bool {
-    const MARK: &str = "GPU_SORT_TEST_FRESH_PROCESS";
-    if env::var_os(MARK).is_some() {
+    if is_fresh_process() {
         return true;
     }
     let test = thread::current().name().unwrap().to_string();

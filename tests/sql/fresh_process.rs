@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::{env, fs, thread};
+use std::time::Duration;
+use std::{fs, thread};
 
 use arrow::array::{ArrayRef, Int8Array};
 use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::{Gpu, GpuState};
 
 use crate::harness::{
-    Answer, SORT, Session, eventually, in_fresh_process, in_fresh_process_with, numbers,
-    pass_in_new_process,
+    Answer, SORT, Session, eventually, in_fresh_process, in_fresh_process_with, is_fresh_process,
+    numbers, pass_in_new_process,
 };
 
 fn driver_is_loaded() -> bool {
@@ -40,9 +41,23 @@ async fn ten_rows_never_start_the_driver() {
     }
 }
 
+/// Fills the user's kernel cache, for the process that follows.
+async fn in_fresh_process_with_kernels_cached() -> bool {
+    if !is_fresh_process() {
+        Gpu::open(&DeviceSelector::default()).await.unwrap();
+    }
+    in_fresh_process()
+}
+
+/// Longer than a job for which the driver's start and exit would matter.
+async fn grow_old() {
+    tokio::time::sleep(Duration::from_secs(3)).await;
+}
+
 #[tokio::test]
-async fn a_middling_input_starts_the_device_for_the_next_one() {
-    if in_fresh_process() {
+async fn an_old_process_starts_the_device_for_its_next_sort() {
+    if in_fresh_process_with_kernels_cached().await {
+        grow_old().await;
         // The last batch is the one that passes the lower bar, so nothing can be ready in time.
         let session = auto(50_000);
         let first = session.run(SORT).await;
@@ -50,6 +65,17 @@ async fn a_middling_input_starts_the_device_for_the_next_one() {
         session.check_order(SORT, &first).await;
         eventually(|| !matches!(Gpu::state(&DeviceSelector::default()), GpuState::Cold)).await;
         session.agree(SORT).await;
+    }
+}
+
+#[tokio::test]
+async fn a_process_can_exit_while_the_device_starts() {
+    if in_fresh_process_with_kernels_cached().await {
+        grow_old().await;
+        auto(50_000)
+            .run(SORT)
+            .await
+            .assert_fell_back("still starting");
     }
 }
 
@@ -65,37 +91,36 @@ async fn millions_of_rows(limit: usize) -> Answer {
 }
 
 #[tokio::test]
-async fn a_first_query_waits_for_the_driver_and_not_for_a_compile() {
-    const CACHE_STATE: &str = "GPU_SORT_TEST_CACHE";
-    let cache = tempfile::tempdir().unwrap();
-    for state in ["empty", "filled", "filled, for a quick limit"] {
-        let folder = cache.path().to_str().unwrap();
-        if in_fresh_process_with(&[("XDG_CACHE_HOME", folder), (CACHE_STATE, state)]) {
-            match env::var(CACHE_STATE).unwrap().as_str() {
-                "empty" => millions_of_rows(50_000)
-                    .await
-                    .assert_fell_back("still starting"),
-                "filled" => assert_eq!(
-                    millions_of_rows(50_000).await.gpu_and_cpu_rows(),
-                    (6_553_600, 0)
-                ),
-                _ => millions_of_rows(49_999)
-                    .await
-                    .assert_fell_back("still starting"),
-            }
-            Gpu::open(&DeviceSelector::default()).await.unwrap();
-            return;
-        }
+async fn a_first_query_waits_for_the_driver() {
+    if in_fresh_process_with_kernels_cached().await {
+        assert_eq!(
+            millions_of_rows(50_000).await.gpu_and_cpu_rows(),
+            (6_553_600, 0)
+        );
     }
 }
 
 #[tokio::test]
-async fn a_process_can_exit_while_the_device_starts() {
-    if in_fresh_process() {
-        auto(50_000)
-            .run(SORT)
-            .await
-            .assert_fell_back("still starting");
+async fn a_quick_limit_does_not_wait_for_the_driver() {
+    if in_fresh_process_with_kernels_cached().await {
+        assert_eq!(millions_of_rows(49_999).await.gpu_and_cpu_rows().0, 0);
+    }
+}
+
+#[tokio::test]
+async fn no_sort_starts_a_compile_that_it_does_not_wait_for() {
+    let cache = tempfile::tempdir().unwrap();
+    if in_fresh_process_with(&[("XDG_CACHE_HOME", cache.path().to_str().unwrap())]) {
+        grow_old().await;
+        for answer in [millions_of_rows(50_000).await, auto(60_000).run(SORT).await] {
+            answer.assert_fell_back("have not been compiled");
+            assert!(
+                answer.plan.contains("run `datafusion-gpu-cli check`"),
+                "{}",
+                answer.plan
+            );
+        }
+        assert!(!driver_is_loaded());
     }
 }
 

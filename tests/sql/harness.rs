@@ -13,7 +13,9 @@ use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext, col};
 use datafusion_gpu_sort::{GpuSortExt, SortReport};
 
-pub use crate::process::{in_fresh_process, in_fresh_process_with, pass_in_new_process};
+pub use crate::process::{
+    in_fresh_process, in_fresh_process_with, is_fresh_process, pass_in_new_process,
+};
 
 /// Sorts [`numbers`], with no ties.
 pub const SORT: &str = "SELECT * FROM t ORDER BY k, id";

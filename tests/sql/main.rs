@@ -24,6 +24,7 @@ mod property;
 mod pruning;
 mod random;
 mod reasons;
+mod self_test;
 mod session;
 mod shared_text;
 mod small_limits;

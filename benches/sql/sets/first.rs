@@ -68,7 +68,7 @@ pub fn run() {
     let has_card = filling.map(|(_, mut process)| process.wait()).is_some();
 
     println!("\nEach run is a new process, so the GPU is cold");
-    let (mut sheet, mut saw_compile) = (Sheet::new(SET, ROUNDS), false);
+    let mut sheet = Sheet::new(SET, ROUNDS);
     for (name, rows) in sizes {
         let mut exits = [None; 4];
         let [stock, cold, warm, forced] = take_turns(ROUNDS, |side, round| {
@@ -80,13 +80,10 @@ pub fn run() {
                 _ if has_card => ("require", &filled),
                 _ => return Timed::of(|| 0),
             };
-            // An exit waits for a compile that is under way. Once is enough to see that.
-            let to_exit = round == 0 && !(side == 1 && saw_compile);
-            let (run, exit) = query(mode, rows, cache.path(), to_exit);
+            let (run, exit) = query(mode, rows, cache.path(), round == 0);
             exits[side] = exits[side].or(exit);
             run
         });
-        saw_compile |= exits[1] > Some(Duration::from_secs(1));
 
         let mut row = |label: &str, ours: Timed<usize>, exit: Option<Duration>| {
             let mut cells = beside_stock(stock.time, ours.time, ours.about);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::budget::Budget;
 use super::workers::worker_count;
 use crate::columns::gather_program;
-use crate::device::{Device, Program, SLOT_BYTES, StagingRing, Stream, note_kernels_cached};
+use crate::device::{Device, Program, SLOT_BYTES, StagingRing, Stream};
 use crate::engine::order::{self, order_program};
 use crate::engine::window::window_program;
 use crate::primitives::range_reduce_program;
@@ -39,7 +39,7 @@ pub(crate) struct OpenDevice {
 
 impl OpenDevice {
     /// The one `OpenDevice` of `device` in this process.
-    pub(super) fn open(device: Device) -> Result<Arc<Self>> {
+    pub fn open(device: Device) -> Result<Arc<Self>> {
         static OPEN: Mutex<Vec<Arc<OpenDevice>>> = Mutex::new(Vec::new());
         let mut devices = OPEN.lock();
         if let Some(open) = devices.iter().find(|open| open.device == device) {
@@ -57,7 +57,6 @@ impl OpenDevice {
             transfer_speed: 0.0,
         };
         open.warm()?;
-        note_kernels_cached();
         open.transfer_speed = open.measure_transfers()?;
         Ok(Arc::clone(devices.push_mut(Arc::new(open))))
     }

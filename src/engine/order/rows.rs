@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::kernels::{RowOrder, order_kernels};
+use super::comparator;
+use super::kernels::order_kernels;
 use super::marks::{Marks, bitmap, bitmap_threads};
 use crate::Result;
 use crate::columns::{DeviceTable, block_each, blocks_for, thread_each};
 use crate::device::{DeviceBuffer, DevicePtr, Stream};
 use crate::keys::{Extent, Field, Key, MeasuredKey, Packing, Word};
-use crate::primitives::{Comparator, MergeSort, Number, RadixSort, Segments, Sort, exclusive_scan};
+use crate::primitives::{Number, RadixSort, Segments, Sort, exclusive_scan};
 
 /// Narrower rows take 32-bit words, so that scratch stays within twice the input plus 8 bytes a row.
 const ROW_BYTES_FOR_WIDE_WORDS: usize = 11;
@@ -113,29 +114,9 @@ fn sort_by_words<W: Number>(
         && let Some(ties) = find_ties(stream, &words, &mut heads)?
     {
         drop(words);
-        let fields = stream.upload(&packing.remainder)?;
-        // SAFETY: the comparator reads the table at row numbers, and both outlive the queueing.
-        let comparator = unsafe {
-            Comparator::<u32>::from_source(ROW_COMPARATOR, &RowOrder::new(stream, table, &fields)?)
-        };
-        MergeSort::by(&comparator)
-            .segments(&ties)
-            .sort_keys(stream, &mut order)?;
+        comparator::sort_ties(stream, table, &packing.remainder, &ties, &mut order)?;
     }
     Ok(order)
-}
-
-const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
-
-#[cfg(test)]
-pub(in crate::engine) fn comparator_program(
-    target: &crate::device::Target,
-) -> crate::device::Program {
-    // SAFETY: it never runs.
-    let comparator = unsafe {
-        Comparator::<u32>::from_source(ROW_COMPARATOR, &<RowOrder as bytemuck::Zeroable>::zeroed())
-    };
-    MergeSort::by(&comparator).program(target, 4, 0).0
 }
 
 /// Fills `words`: for all rows in input order, or, given the order and its heads, for tied rows.

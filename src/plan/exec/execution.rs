@@ -28,7 +28,7 @@ use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::Mode;
 use crate::plan::rewrite::RewriteKind;
-use crate::policy::{CpuReason, Placement, Thresholds, cost, streaming};
+use crate::policy::{CpuReason, Placement, Placer, Thresholds, cost, streaming};
 
 /// Where the output partitions of one sort get their batches.
 #[derive(Clone)]
@@ -151,14 +151,17 @@ impl SortExecution {
         }
         let thresholds = Thresholds {
             min_rows: options.min_rows,
+            work: rewrite.work(),
             parallel_sorts: rewrite.replaced.sort_count(),
             limit: rewrite.fetch,
             cores: self.cores(),
         };
-        let (device, reservation) = (options.device.clone(), self.reservation());
+        let placer = Placer::new(thresholds, options.device.clone(), || {
+            rewrite.replaced.exact_input_rows()
+        });
+        let reservation = self.reservation();
         let inputs = std::mem::take(&mut self.inputs);
-        let (inputs, placement) =
-            place_by_first_rows(inputs, thresholds, device, reservation).await?;
+        let (inputs, placement) = place_by_first_rows(inputs, placer, reservation).await?;
         self.inputs = inputs;
         Ok(match placement {
             Placement::Gpu if self.has_clustered_scan()? => {

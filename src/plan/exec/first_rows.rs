@@ -2,47 +2,45 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::input::{ReplayableInput, on_own_tasks};
 use super::memory::SortReservation;
 use crate::columns::used_bytes;
-use crate::device::DeviceSelector;
-use crate::policy::{Placement, Progress, Thresholds, place};
+use crate::policy::{InputSize, Placement, Placer, Progress};
 
 /// Reads from every input until the placement is decided, and puts back all that it read.
 pub async fn place_by_first_rows(
     inputs: Vec<ReplayableInput>,
-    thresholds: Thresholds,
-    device: DeviceSelector,
+    placer: Placer,
     reservation: Arc<SortReservation>,
 ) -> Result<(Vec<ReplayableInput>, Placement)> {
+    // If the input is known to be large, this starts the GPU while the scan opens its files.
+    placer.place(InputSize::default(), Progress::MoreMayCome);
     let first_rows = Arc::new(FirstRows {
-        thresholds,
-        device,
+        placer,
         reservation,
-        count: AtomicUsize::new(0),
+        seen: Mutex::default(),
         decided: SetOnce::new(),
     });
     let inputs = on_own_tasks(inputs, |input| first_rows.clone().read(input)).await?;
-    let decided = first_rows.decided.get().cloned();
-    let placement = decided.or_else(|| first_rows.add(0, Progress::Ended));
-    Ok((
-        inputs,
-        placement.expect("an input that has ended is placed"),
-    ))
+    let (placer, seen) = (&first_rows.placer, *first_rows.seen.lock());
+    let placement = (first_rows.decided.get().cloned())
+        .or_else(|| placer.place(seen, Progress::Ended))
+        .expect("an input that has ended is placed");
+    placer.conclude(&placement, seen);
+    Ok((inputs, placement))
 }
 
 struct FirstRows {
-    thresholds: Thresholds,
-    device: DeviceSelector,
+    placer: Placer,
     /// Freed once the placement is decided, since whatever sorts the batches reserves them again.
     reservation: Arc<SortReservation>,
-    count: AtomicUsize,
+    seen: Mutex<InputSize>,
     decided: SetOnce<Placement>,
 }
 
@@ -52,11 +50,15 @@ impl FirstRows {
         {
             let mut batches = pin!(input.by_ref().take_until(self.decided.wait()));
             while let Some(batch) = batches.try_next().await? {
-                let progress = match self.reservation.try_grow(used_bytes(&batch)) {
+                let bytes = used_bytes(&batch);
+                let progress = match self.reservation.try_grow(bytes) {
                     true => Progress::MoreMayCome,
                     false => Progress::PoolIsFull,
                 };
-                if let Some(placement) = self.add(batch.num_rows(), progress) {
+                if let Some(placement) = self
+                    .placer
+                    .place(self.add(batch.num_rows(), bytes), progress)
+                {
                     // The first decision stands.
                     self.decided.set(placement).ok();
                 }
@@ -67,8 +69,10 @@ impl FirstRows {
         Ok(input)
     }
 
-    fn add(&self, rows: usize, progress: Progress) -> Option<Placement> {
-        let rows = self.count.fetch_add(rows, Ordering::Relaxed) + rows;
-        place(&self.thresholds, &self.device, rows, progress)
+    fn add(&self, rows: usize, bytes: usize) -> InputSize {
+        let mut seen = self.seen.lock();
+        seen.rows += rows;
+        seen.bytes += bytes;
+        *seen
     }
 }

@@ -76,6 +76,17 @@ impl CallStep {
 }
 
 impl Calls {
+    /// Whether they only total each whole partition, which DataFusion does at the speed of memory.
+    pub fn only_total_partitions(&self) -> bool {
+        use Function::{Avg, Count, Max, Min, Sum};
+        let totals = self.calls().all(|call| {
+            let is_whole =
+                call.frame.start_bound.is_unbounded() && call.frame.end_bound.is_unbounded();
+            is_whole && matches!(call.function, Avg | Count | Max | Min | Sum)
+        });
+        totals && self.sorts().next().is_none()
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = &Call> + Clone {
         self.steps.iter().filter_map(CallStep::call)
     }

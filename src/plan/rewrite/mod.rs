@@ -19,6 +19,7 @@ use super::{GpuSortOptions, Plan};
 use crate::columns::Storage;
 use crate::engine::{SortKey, SortSpec, WindowRows};
 use crate::policy::CpuReason;
+use crate::policy::Work;
 pub use call::{Call, CallStep, Calls, Function};
 pub use engine_columns::{EngineColumns, all_columns, column_index, select};
 pub use finish::Finisher;
@@ -93,6 +94,22 @@ impl SortRewrite {
             fetch,
             ..self.clone()
         })
+    }
+
+    /// What the replaced operators do with the rows.
+    pub fn work(&self) -> Work {
+        let Some(calls) = &self.calls else {
+            return Work::Sort;
+        };
+        let makes_lists =
+            |call: &Call| matches!(call.function, Function::ArrayAgg | Function::StringAgg(_));
+        match (calls.is_aggregate(), self.kind) {
+            (false, _) if calls.only_total_partitions() => Work::Grouping,
+            (false, _) => Work::Window,
+            (true, _) if calls.calls().any(makes_lists) => Work::Sort,
+            (true, RewriteKind::FirstOfGroups) => Work::Scan,
+            (true, _) => Work::Grouping,
+        }
     }
 
     /// Adds a call, and returns the column of its result. `None` if a limit has cut the rows.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::common::stats::{Precision, Statistics};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -56,13 +57,25 @@ impl ReplacedOperators {
 
     /// `None` if statistics give neither bytes nor rows.
     pub fn estimated_input_bytes(&self) -> Option<usize> {
-        let input = self.input();
-        let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new());
-        let statistics = statistics.ok()?;
+        let statistics = self.input_statistics()?;
         statistics.total_byte_size.get_value().copied().or_else(|| {
-            let row_bytes = input.schema().fields().len() * GUESSED_VALUE_BYTES;
+            let row_bytes = self.input().schema().fields().len() * GUESSED_VALUE_BYTES;
             statistics.num_rows.get_value()?.checked_mul(row_bytes)
         })
+    }
+
+    /// The rows of the one sort, if statistics know them. A filter's estimate could be far too high.
+    pub fn exact_input_rows(&self) -> Option<usize> {
+        match self.input_statistics()?.num_rows {
+            Precision::Exact(rows) if self.sort_count() == 1 => Some(rows),
+            _ => None,
+        }
+    }
+
+    fn input_statistics(&self) -> Option<Arc<Statistics>> {
+        StatisticsContext::new()
+            .compute(self.input().as_ref(), &StatisticsArgs::new())
+            .ok()
     }
 
     /// Whether rows cross from one partition to another.

@@ -9,8 +9,8 @@ use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 
 use super::ancestors::Ancestors;
 use super::orderings::has_further_orders;
-use crate::engine::{Gpu, GpuState};
-use crate::plan::rewrite::{Calls, Function, RewriteKind, SortRewrite};
+use crate::engine::{Gpu, GpuState, WindowRows};
+use crate::plan::rewrite::{Calls, RewriteKind, SortRewrite};
 use crate::plan::{GpuSortOptions, Mode};
 use crate::policy::{CpuReason, place_limit, streaming};
 
@@ -79,7 +79,12 @@ fn cheaper_on_cpu(rewrite: &SortRewrite, options: &GpuSortOptions) -> Option<Cpu
     if rewrite.replaced.top().is::<PartitionedTopKExec>() {
         return Some(CpuReason::WindowTopN);
     }
-    if rewrite.kind == RewriteKind::Streamed && rewrite.calls.as_ref().is_some_and(is_one_pass) {
+    let is_one_pass = |calls: &Calls| match rewrite.kind {
+        RewriteKind::Streamed => calls.only_total_partitions(),
+        RewriteKind::FirstOfGroups => calls.rows == WindowRows::Groups(0),
+        _ => false,
+    };
+    if rewrite.calls.as_ref().is_some_and(is_one_pass) {
         return Some(CpuReason::NothingToSort);
     }
     let input = rewrite.replaced.input();
@@ -88,15 +93,4 @@ fn cheaper_on_cpu(rewrite: &SortRewrite, options: &GpuSortOptions) -> Option<Cpu
         && input.pipeline_behavior() == EmissionType::Final;
     (rewrite.kind != RewriteKind::Sort && !held)
         .then(|| streaming::for_streamed_input(rewrite.replaced.estimated_input_bytes()))?
-}
-
-/// Whether the calls are windows that only total each whole partition, which DataFusion does at the speed
-/// of memory.
-fn is_one_pass(calls: &Calls) -> bool {
-    use Function::{Avg, Count, Max, Min, Sum};
-    let totals = calls.calls().all(|call| {
-        let is_whole = call.frame.start_bound.is_unbounded() && call.frame.end_bound.is_unbounded();
-        is_whole && matches!(call.function, Avg | Count | Max | Min | Sum)
-    });
-    totals && calls.sorts().next().is_none()
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::Shared;
 
-use super::workers::TaskHandle;
+use crate::engine::gpu::TaskHandle;
 use crate::{Error, Result};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
