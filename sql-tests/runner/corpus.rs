@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -200,9 +201,18 @@ async fn run(session: &mut Session, record: &Record) -> Option<Ran> {
 
 async fn difference(session: &Session, record: &Record, ran: Ran) -> Option<Difference> {
     let (sql, error) = (sql(record)?, ran.result.err()?);
-    if let TestErrorKind::QueryResultMismatch { .. } = error.kind() {
+    if let TestErrorKind::QueryResultMismatch {
+        expected, actual, ..
+    } = error.kind()
+    {
         if starts_with(sql, "explain") {
             return Some(Difference::Allowed("records that differ in plan text"));
+        }
+        if sorted_lines(&expected) == sorted_lines(&actual) && ends_in_group_by(session, sql).await
+        {
+            return Some(Difference::Allowed(
+                "records that differ in the order of groups, with no ORDER BY",
+            ));
         }
         if only_reads(sql)
             && ran.report.gpu_sorts > 0
@@ -230,6 +240,20 @@ async fn difference(session: &Session, record: &Record, ran: Ran) -> Option<Diff
             false => Difference::Failure(error),
         },
     )
+}
+
+fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines = Vec::from_iter(text.lines());
+    lines.sort();
+    lines
+}
+
+async fn ends_in_group_by(session: &Session, sql: &str) -> bool {
+    let Ok(LogicalPlan::Projection(top)) = session.ctx().state().create_logical_plan(sql).await
+    else {
+        return false;
+    };
+    matches!(*top.input, LogicalPlan::Aggregate(_))
 }
 
 /// Whether it is an `EXPLAIN ANALYZE` that ran as it should, whatever it printed.
