@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
 use crate::GpuSortExec;
+use crate::plan::exact_rows;
 
 /// The rows that have gone into a sort and come out. It displays as one line.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,12 +30,11 @@ impl SortProgress {
 
 impl fmt::Display for SortProgress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (verb, done, all) = match (self.output, self.read) {
+        let (verb, done, all) = match (self.output, self.read.or(self.expected)) {
             (0, None) => return f.write_str("Sorting"),
             (0, Some(read)) if Some(read) == self.expected => ("Sorting", read, None),
             (0, Some(read)) => ("Read", read, self.expected),
-            (output, read) => {
-                let all = read.or(self.expected);
+            (output, all) => {
                 let all = all.map(|all| all.min(self.limit.unwrap_or(all)));
                 ("Delivered", output, all)
             }
@@ -94,12 +94,6 @@ fn output_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
         (None, [child]) => output_rows(child.as_ref()),
         (metrics, _) => metrics?.output_rows(),
     }
-}
-
-fn exact_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
-    let statistics = StatisticsContext::new().compute(plan, &StatisticsArgs::new());
-    let rows = statistics.ok()?.num_rows;
-    rows.is_exact()?.then_some(*rows.get_value()?)
 }
 
 /// Follows a [`TableSort`](crate::table::TableSort), which has no plan. Clones share their counts.

@@ -10,6 +10,8 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::csv::WriterBuilder;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::cast::as_uint64_array;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
@@ -86,7 +88,10 @@ impl Printer {
             plan,
             LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_)
         ) || reads_settings(&plan);
-        let max_rows = match format == PrintFormat::Table && !is_listing {
+        // `datafusion-cli` panics when it cuts a table of no columns.
+        let is_cut =
+            format == PrintFormat::Table && !is_listing && !plan.schema().fields().is_empty();
+        let max_rows = match is_cut {
             true => self.options.maxrows,
             false => MaxRows::Unlimited,
         };
@@ -132,6 +137,9 @@ impl Printer {
         if !prints_early {
             write(&held, true)?;
         }
+        if rows == 0 && !plan.schema().fields().is_empty() {
+            print_no_rows(format, plan.schema())?;
+        }
         Ok(rows)
     }
 
@@ -175,6 +183,31 @@ impl Printer {
             eprintln!("{}", RequestSummaries::new(&requests));
         }
     }
+}
+
+/// `datafusion-cli` prints nothing for these, which the next program could not read.
+fn print_no_rows(format: PrintFormat, schema: SchemaRef) -> Result<()> {
+    let mut text = vec![];
+    let mut header = |delimiter| {
+        let mut writer = WriterBuilder::new()
+            .with_delimiter(delimiter)
+            .build(&mut text);
+        // Only the names, since CSV has no form for some types.
+        let names = schema
+            .fields()
+            .iter()
+            .map(|field| Field::new(field.name(), DataType::Null, true));
+        writer.write(&RecordBatch::new_empty(
+            Schema::new(Vec::from_iter(names)).into(),
+        ))
+    };
+    match format {
+        PrintFormat::Csv => header(b',')?,
+        PrintFormat::Tsv => header(b'\t')?,
+        PrintFormat::Json => text.extend(b"[]\n"),
+        _ => {}
+    }
+    Ok(io::stdout().write_all(&text)?)
 }
 
 /// Whether this is a `SHOW` of settings, which the prompt also prints whole.

@@ -66,7 +66,11 @@ impl UrlTableFactory for StdinTables {
 
 fn peek_extension() -> io::Result<&'static str> {
     let mut stdin = io::stdin().lock();
-    let start = stdin.fill_buf()?.trim_ascii_start();
+    let start = stdin.fill_buf()?;
+    let start = start
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(start)
+        .trim_ascii_start();
     let found = SIGNATURES
         .iter()
         .find(|(bytes, _)| start.starts_with(bytes));

@@ -37,7 +37,9 @@ fn a_short_job_is_told_to_run_check_which_fills_the_cache() {
         advice.contains("run `datafusion-gpu-cli check`"),
         "{advice}"
     );
-    assert_eq!((status, files_in(cache.path())), (0, 0));
+    // The one file says that the advice was given.
+    assert_eq!((status, files_in(cache.path())), (0, 1));
+    assert!(!shell(&job, &variables).2.contains("check"));
 
     let (status, report, _) = shell(&["check", "--rows", "5000"], &variables);
     assert_eq!(
@@ -49,7 +51,7 @@ fn a_short_job_is_told_to_run_check_which_fills_the_cache() {
         report.contains("Loaded /") && report.contains("GB/s"),
         "{report}"
     );
-    assert!(!shell(&job, &variables).2.contains("check"));
+    assert!(!shell(&job, &variables).1.contains("check"));
 
     // Even keys that need the comparator find their kernels.
     let filled = files_in(cache.path());
@@ -86,12 +88,40 @@ fn with_no_emulated_gpu_it_says_what_to_install() {
 }
 
 #[test]
-fn an_emulated_gpu_that_corrupts_results_fails() {
-    // The self-test passes first, so it is the comparison that finds the fault.
-    assert_eq!(shell(&["check", "--rows", "100"], &[]).0, 0);
-    let (status, report, _) = shell(
-        &["check", "--rows", "5000"],
-        &[("EMULATOR_CORRUPT", "30000")],
+fn an_emulated_gpu_that_corrupts_results_is_not_used_until_it_passes() {
+    let cache = tempfile::tempdir().unwrap();
+    let sound = [("XDG_CACHE_HOME", cache.path().to_str().unwrap())];
+    let (check, sort) = (
+        ["check", "--rows", "5000"],
+        [
+            "-c",
+            "SET gpu_sort.mode = 'require'",
+            "VALUES (2), (1) ORDER BY 1",
+        ],
     );
+    // The self-test passes first, so it is the comparison that finds the fault.
+    assert_eq!(shell(&sort, &sound).0, 0);
+    let (status, report, _) = shell(&check, &[sound[0], ("EMULATOR_CORRUPT", "30000")]);
     assert!(status == 1 && report.contains("WRONG ANSWER"), "{report}");
+    assert!(
+        shell(&sort, &sound)
+            .2
+            .contains("gave a wrong answer in `check`")
+    );
+    assert_eq!((shell(&check, &sound).0, shell(&sort, &sound).0), (0, 0));
+}
+
+#[test]
+fn it_says_when_the_cache_cannot_be_written_or_a_file_has_no_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("empty.csv");
+    fs::write(&path, "k,v\n").unwrap();
+    let (status, report, _) = shell(
+        &["check", path.to_str().unwrap(), "--by", "k"],
+        &[("XDG_CACHE_HOME", "/dev/null/cache")],
+    );
+    assert!(
+        status == 0 && report.contains("nothing to sort") && report.contains("cannot be written"),
+        "{report}"
+    );
 }

@@ -229,3 +229,26 @@ fn ends_in_silence_when_its_reader_leaves() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(141), vec![]));
 }
+
+#[test]
+fn a_result_of_no_rows_or_no_columns_can_be_read_on() {
+    let printed = |args: &[&str]| {
+        let output = bare_shell(args, b"");
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let none = "SELECT 1 AS k, [2] AS v WHERE false";
+    assert_eq!(printed(&["--format=csv", "-c", none]), "k,v\n");
+    assert_eq!(printed(&["--format=json", "-c", none]), "[]\n");
+    assert!(printed(&["--maxrows=2", "-c", "FROM range(5)"]).starts_with("++"));
+}
+
+#[test]
+fn it_reads_its_own_arrow_output_and_takes_no_json_for_csv() {
+    let copy = "COPY (SELECT 7 AS k) TO '/dev/fd/1' STORED AS ARROW";
+    let read = ["--format=csv", "-c", "SELECT * FROM '/dev/stdin'"];
+    let written = bare_shell(&["-c", copy], b"").stdout;
+    assert_eq!(bare_shell(&read, &written).stdout, b"k\n7\n");
+    let marked = bare_shell(&read, "\u{feff}{\"k\":7}\n".as_bytes());
+    assert!(String::from_utf8_lossy(&marked.stderr).contains("byte order mark"));
+}

@@ -81,7 +81,7 @@ def _table_and_keys(data: Data, by: By | None) -> tuple[Data, object, bool]:
     match table_of_array(data, has_keys=by is not None):
         case name, table:
             return table, keys_of_array(name, by), True
-    return data, by, False
+    return stream_of(data), by, False
 
 
 class Session:

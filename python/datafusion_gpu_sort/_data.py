@@ -53,6 +53,9 @@ def table_of_array(data: Any, has_keys: bool) -> tuple[str, Data] | None:
         return name, data.to_frame(name)
     if isinstance(data, Column):
         return data.column_names[0], data
+    if _is(data, "numpy", "ndarray") and data.dtype.kind in "SU":
+        # pyarrow would cut each of these at its first NUL.
+        data = data.astype(object)
     if _is(data, "pyarrow", "ChunkedArray"):
         if has_keys and sys.modules["pyarrow"].types.is_struct(data.type):
             return None

@@ -1,5 +1,6 @@
 """What a sort or a query returns."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
@@ -58,10 +59,19 @@ class Column(Table):
     """A table that is also an array, of the values in its first column."""
 
     def __arrow_c_array__(self, requested_schema: Any = None) -> tuple[object, object]:
-        return self._rows.first_column()
+        if requested_schema is None:
+            return self._rows.first_column()
+        whole = self.to_arrow().column(0).combine_chunks()
+        capsules: tuple[object, object] = whole.__arrow_c_array__(requested_schema)
+        return capsules
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self.to_arrow().column(0).__array__(dtype=dtype, copy=copy)
+        values = self.to_arrow().column(0).to_numpy()
+        return import_module("numpy").asarray(values.copy() if copy else values, dtype)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Without this, pandas would take the column for one value."""
+        return (value.as_py() for value in self.to_arrow().column(0))
 
 
 class Indices(Column):

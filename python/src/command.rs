@@ -9,6 +9,7 @@ use crate::runtime::wait;
 #[derive(Parser)]
 #[command(
     version,
+    about = "Sorts Arrow data with AMD and NVIDIA GPUs",
     no_binary_name = true,
     bin_name = "python -m datafusion_gpu_sort"
 )]

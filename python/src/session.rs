@@ -87,9 +87,11 @@ impl Session {
 /// their list several times, and the scan cuts them to the batch size.
 fn partitions_of(table: &table::Table, config: &SessionConfig) -> Vec<Vec<RecordBatch>> {
     const SLICES_PER_PARTITION: usize = 16;
-    let rows = table
-        .num_rows()
-        .div_ceil(config.target_partitions() * SLICES_PER_PARTITION);
+    let rows = table.num_rows().div_ceil(
+        config
+            .target_partitions()
+            .saturating_mul(SLICES_PER_PARTITION),
+    );
     let slices = Vec::from_iter(table.slices(rows.max(1).next_multiple_of(config.batch_size())));
     let count = config.target_partitions().min(slices.len()).max(1);
     let start = |partition: usize| partition * slices.len() / count;

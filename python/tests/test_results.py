@@ -98,3 +98,22 @@ def test_indices_without_numpy(python):
         sys.modules["numpy"] = np
         assert type(indices) is gpu.Indices and pa.array(indices).to_pylist() == [2, 1, 0]
     """)
+
+
+def test_a_sorted_column_is_a_sequence_of_values():
+    frame = pd.DataFrame({"k": [3, 1, 2]})
+    column = gpu.sort(frame["k"])
+    frame["sorted"] = column
+    assert frame["sorted"].to_list() == pd.Series(column).to_list() == list(column) == [1, 2, 3]
+    assert np.array(column).flags.writeable
+    assert pa.array(column, pa.float64()).equals(pa.array([1.0, 2.0, 3.0]))
+
+
+@pytest.mark.parametrize("values", [[b"\1\0\7", b"\1\0\2"], ["a\0c", "a\0b"]])
+def test_numpy_strings_keep_their_nuls(values):
+    assert list(gpu.sort(np.array(values))) == sorted(values)
+
+
+def test_data_of_no_known_kind_is_named_before_its_keys():
+    with pytest.raises(TypeError, match="list lacks"):
+        gpu.sort([3, 1])

@@ -6,6 +6,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("datafusion-gpu-sort"))
+}
+
 /// One entry: a checksum, then the binary.
 pub(super) struct CacheEntry {
     folder: PathBuf,
@@ -22,7 +26,7 @@ impl CacheEntry {
     /// The same for an entry that is no binary.
     pub fn with_extension(name: blake3::Hash, extension: &'static str) -> Option<Self> {
         Some(Self {
-            folder: dirs::cache_dir()?.join("datafusion-gpu-sort"),
+            folder: cache_folder()?,
             name,
             extension,
         })
@@ -42,6 +46,11 @@ impl CacheEntry {
         let file = std::fs::read(self.path()).ok()?;
         let (checksum, binary) = file.split_first_chunk()?;
         (self.checksum(binary) == *checksum).then(|| binary.to_vec())
+    }
+
+    #[cfg(feature = "datafusion")]
+    pub fn remove(&self) {
+        std::fs::remove_file(self.path()).ok();
     }
 
     /// The file appears whole or not at all, so processes can race to write it.
@@ -87,6 +96,19 @@ pub(crate) fn note_kernels_cached() {
     {
         marker.write(&[]).ok();
     }
+}
+
+/// For when the GPU or the compiler turns out to be another.
+#[cfg(feature = "datafusion")]
+pub(crate) fn note_kernels_missing() {
+    marker().inspect(CacheEntry::remove);
+}
+
+/// True once for each build of the kernels, or never if the cache cannot be written.
+#[cfg(feature = "datafusion")]
+pub(crate) fn is_first_advice() -> bool {
+    let entry = CacheEntry::with_extension(source_hash(), "advised");
+    entry.is_some_and(|entry| entry.read().is_none() && entry.write(&[]).is_ok())
 }
 
 #[cfg(test)]

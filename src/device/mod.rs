@@ -44,12 +44,14 @@ mod stream;
 pub(crate) use abi::{Code, kernel_enum, kernel_struct, kernels};
 pub(crate) use assertions::{Assertions, KernelType};
 pub use buffer::{DeviceBuffer, DevicePtr};
+#[cfg(feature = "commands")]
+pub(crate) use cache::cache_folder;
 #[cfg(feature = "datafusion")]
 pub(crate) use cache::kernels_are_cached;
 pub(crate) use cache::note_kernels_cached;
-pub use discovery::devices;
 #[cfg(feature = "datafusion")]
-pub(crate) use discovery::likely_vendor;
+pub(crate) use cache::note_kernels_missing;
+pub use discovery::devices;
 pub use event::Event;
 pub(crate) use exit::check_process;
 pub use exit::guard_exit;
@@ -67,5 +69,7 @@ pub use search_path::add_library_folder;
 pub use selector::DeviceSelector;
 pub(crate) use staging::{SLOT_BYTES, Slot, StagingRing};
 pub use stream::Stream;
+#[cfg(feature = "datafusion")]
+pub(crate) use {cache::is_first_advice, discovery::likely_vendor};
 
 pub use crate::device_id::{DeviceId, Vendor};

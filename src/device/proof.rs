@@ -5,6 +5,8 @@ use super::cache::{CacheEntry, source_hash};
 use super::compiler::Compiler;
 use crate::{Error, Result};
 
+const REVOKED: &[u8] = b"revoked";
+
 /// It holds for one kernel source, one model of GPU and one compiler.
 pub(crate) struct Proof {
     device: Device,
@@ -13,8 +15,16 @@ pub(crate) struct Proof {
 }
 
 impl Proof {
-    /// `kernels` names them in the error.
-    pub fn new(device: Device, kernels: &'static str) -> Result<Self> {
+    /// Those that opening a GPU compiles.
+    pub fn of_kernels(device: Device) -> Result<Self> {
+        Self::new(device, "the kernels")
+    }
+
+    pub fn of_comparator(device: Device) -> Result<Self> {
+        Self::new(device, "the comparator")
+    }
+
+    fn new(device: Device, kernels: &'static str) -> Result<Self> {
         let info = device.info();
         let entry = Compiler::for_target(&info.target)?
             .identity()
@@ -32,8 +42,28 @@ impl Proof {
         })
     }
 
-    pub fn is_on_record(&self) -> bool {
-        self.entry.as_ref().and_then(CacheEntry::read).is_some()
+    /// An error if `check` has revoked it.
+    pub fn is_on_record(&self) -> Result<bool> {
+        match self.entry.as_ref().and_then(CacheEntry::read) {
+            Some(record) if record == REVOKED => Err(Error::Unavailable(format!(
+                "{:?} gave a wrong answer in `check`, and is not used until it passes there",
+                self.device
+            ))),
+            record => Ok(record.is_some()),
+        }
+    }
+
+    #[cfg(feature = "commands")]
+    pub fn revoke(&self) {
+        self.entry.as_ref().map(|entry| entry.write(REVOKED));
+    }
+
+    /// The self-test then runs again.
+    #[cfg(feature = "commands")]
+    pub fn forget_revocation(&self) {
+        if self.is_on_record().is_err() {
+            self.entry.as_ref().map(CacheEntry::remove);
+        }
     }
 
     /// Records a pass. A failure is not recorded, so that the next process tries again.

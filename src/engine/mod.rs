@@ -51,6 +51,8 @@ pub use gpu::Gpu;
 pub use host::{Host, HostResult, SpillFile, SpillWriter, UnlimitedHost};
 pub use metrics::{MetricsSnapshot, SortMetrics};
 pub use opening::GpuState;
+#[cfg(feature = "commands")]
+pub(crate) use order::comparator_program;
 pub use runs::SortedBatch;
 pub use sort_key::SortKey;
 pub use sorter::{SortInput, SortedStream, Sorter};

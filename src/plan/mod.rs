@@ -26,6 +26,7 @@ use datafusion::physical_plan::ExecutionPlan;
 pub use exec::GpuSortExec;
 pub use fallback::CpuFallbackExec;
 pub use report::SortReport;
+pub(crate) use rewrite::exact_rows;
 pub use rule::GpuSortRule;
 pub use session::GpuSortExt;
 pub use settings::{GpuSortOptions, Mode};

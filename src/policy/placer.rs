@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use super::placement::{Placement, Progress};
 use super::process::age_seconds;
 use super::reason::CpuReason;
-use super::thresholds::{InputSize, StartUp, Thresholds};
-use crate::device::{DeviceSelector, Vendor, kernels_are_cached, likely_vendor};
+use super::thresholds::{InputSize, StartUp, Thresholds, Work};
+use crate::device::{DeviceSelector, Vendor, is_first_advice, kernels_are_cached, likely_vendor};
 use crate::engine::{Gpu, GpuState};
 
 /// A sort reads up to this much while its GPU starts.
@@ -84,31 +84,41 @@ impl Placer {
                     self.thresholds.min_rows.is_none() && seen.bytes < MAX_READ_AHEAD_BYTES;
                 (progress == Progress::Ended || !reads_ahead).then_some(Placement::Gpu)
             }
-            _ => self.without_waiting(ahead, progress).map(Placement::Cpu),
+            _ => self
+                .without_waiting(seen.bytes, ahead, progress)
+                .map(Placement::Cpu),
         }
     }
 
     /// For an input that does not pay for a stopped GPU, so far.
-    fn without_waiting(&self, ahead: InputSize, progress: Progress) -> Option<CpuReason> {
+    fn without_waiting(
+        &self,
+        seen_bytes: usize,
+        ahead: InputSize,
+        progress: Progress,
+    ) -> Option<CpuReason> {
         let start_up = self.start_up();
         let starts_anyway = *self.starts_anyway.get_or_init(|| {
-            // With no GPU it fails at once, and later sorts can say what to install.
-            likely_vendor().is_none() || start_up.is_affordable(age_seconds())
+            let is_affordable = start_up.is_affordable(age_seconds());
+            if is_affordable {
+                Gpu::warm_up_if_cached(&self.device);
+            }
+            is_affordable
         });
-        if starts_anyway {
-            Gpu::warm_up(&self.device);
-        }
+        // DataFusion holds less than the input for other work, so that does not wait to see.
         let may_yet_pay = self.expected_rows.is_none()
+            && matches!(self.thresholds.work, Work::Sort | Work::Window)
             && self
                 .thresholds
                 .pays_for(start_up, ahead.scaled_to(usize::MAX));
-        let may_yet_be_ready = starts_anyway && self.thresholds.limit.is_none();
+        let may_yet_be_ready =
+            starts_anyway && self.thresholds.limit.is_none() && seen_bytes < MAX_READ_AHEAD_BYTES;
         if progress == Progress::MoreMayCome && (may_yet_pay || may_yet_be_ready) {
             return None;
         }
         Some(match start_up {
-            _ if starts_anyway => CpuReason::GpuIsStarting,
-            StartUp::Driver => CpuReason::TooSmallToStart,
+            StartUp::Driver if starts_anyway => CpuReason::GpuIsStarting,
+            StartUp::Driver | StartUp::NoGpu => CpuReason::TooSmallToStart,
             StartUp::Compile { .. } => CpuReason::KernelsNotCompiled,
         })
     }
@@ -121,16 +131,20 @@ impl Placer {
         };
         let ahead = seen.scaled_to(self.expected_rows.unwrap_or(0));
         *MISSED_SECONDS.lock() += self.thresholds.saved_seconds(ahead);
-        if let Some(remedy) = reason.remedy() {
+        // A short job that `check` would not speed up is told only once, since it may run every minute.
+        let would_gain = self.thresholds.pays_for(StartUp::Driver, ahead)
+            || StartUp::Driver.is_affordable(age_seconds());
+        if let Some(remedy) = reason.remedy().filter(|_| is_first_advice() || would_gain) {
             ADVICE.call_once(|| log::warn!("sorting on the CPU, since {reason}: {remedy}"));
         }
     }
 
     fn start_up(&self) -> StartUp {
-        *self.start_up.get_or_init(|| match kernels_are_cached() {
-            true => StartUp::Driver,
-            false => StartUp::Compile {
-                is_serial: likely_vendor() == Some(Vendor::Hip),
+        *self.start_up.get_or_init(|| match likely_vendor() {
+            None => StartUp::NoGpu,
+            Some(_) if kernels_are_cached() => StartUp::Driver,
+            Some(vendor) => StartUp::Compile {
+                is_serial: vendor == Vendor::Hip,
                 missed_seconds: *MISSED_SECONDS.lock(),
             },
         })

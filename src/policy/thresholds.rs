@@ -57,6 +57,8 @@ impl InputSize {
 /// What is still to do before a stopped GPU can sort.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum StartUp {
+    /// The machine seems to have none. Starting then fails at once, and says what to install.
+    NoGpu,
     Driver,
     Compile {
         /// hipRTC compiles one program at a time.
@@ -107,6 +109,7 @@ impl Thresholds {
         match start_up {
             _ if size.rows < self.min_rows_when_running() => false,
             _ if self.min_rows.is_some() => true,
+            StartUp::NoGpu => true,
             StartUp::Driver => saved >= DRIVER_SECONDS,
             // TopK needs little memory, so a LIMIT does not hold its rows until the kernels compile.
             StartUp::Compile { .. } if self.limit.is_some() => false,

@@ -327,7 +327,10 @@ impl FileFormat for WrappedFormat {
             target::check_directory_is_new(session, &config).await?;
         }
         if config.output_schema.fields().is_empty() {
-            target::check_file_is_new(session, &config).await?;
+            // `COPY (FROM t)` would write an empty file.
+            return datafusion::common::plan_err!(
+                "the query has no columns. Start it with SELECT *"
+            );
         }
         let store = &(session.runtime_env()).object_store(&config.object_store_url)?;
         let all = &self.data(config.file_group.iter().map(|file| &file.object_meta));

@@ -3,7 +3,6 @@
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::physical_plan::FileSinkConfig;
-use datafusion::object_store::ObjectStoreExt;
 use futures::{TryStreamExt, future};
 
 use super::listing::is_hidden;
@@ -28,17 +27,5 @@ pub async fn check_directory_is_new(session: &dyn Session, config: &FileSinkConf
              INSERT INTO it. To replace the data, COPY to a new directory and remove this one",
             file.location.filename().unwrap_or_default()
         ),
-    }
-}
-
-/// Refuses to replace a file with one of no columns, which is what `COPY (FROM t)` writes.
-pub async fn check_file_is_new(session: &dyn Session, config: &FileSinkConfig) -> Result<()> {
-    let target = &config.table_paths[0];
-    let store = session.runtime_env().object_store(target)?;
-    match store.head(target.prefix()).await {
-        Ok(_) => {
-            plan_err!("the query has no columns, and would empty a file. Start it with SELECT *")
-        }
-        Err(_) => Ok(()),
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use arrow::array::{ArrayRef, Int8Array};
+use datafusion_gpu_sort::CpuReason;
 use datafusion_gpu_sort::device::DeviceSelector;
 use datafusion_gpu_sort::engine::{Gpu, GpuState};
 
@@ -121,6 +122,43 @@ async fn no_sort_starts_a_compile_that_it_does_not_wait_for() {
             );
         }
         assert!(!driver_is_loaded());
+    }
+}
+
+#[tokio::test]
+async fn a_cache_for_another_emulated_gpu_starts_no_compile() {
+    if !is_fresh_process() {
+        let cache = tempfile::tempdir().unwrap();
+        let folder = ("XDG_CACHE_HOME", cache.path().to_str().unwrap());
+        pass_in_new_process("known_faults::desc_does_not_move_nulls", &[folder]);
+        let files = || {
+            fs::read_dir(cache.path().join("datafusion-gpu-sort"))
+                .unwrap()
+                .count()
+        };
+        let filled = files();
+        in_fresh_process_with(&[folder, ("EMULATOR_ARCH", "gfx90a")]);
+        // The mark that the cache is ready has given way to that of the advice.
+        return assert_eq!(files(), filled);
+    }
+    grow_old().await;
+    let session = auto(50_000);
+    while session.run(SORT).await.report.cpu_reasons == [CpuReason::GpuIsStarting] {}
+    session
+        .run(SORT)
+        .await
+        .assert_fell_back("have not been compiled");
+}
+
+#[tokio::test]
+async fn a_stopped_gpu_does_not_hold_up_rows_that_datafusion_streams() {
+    if in_fresh_process_with(&[("XDG_CACHE_HOME", "/dev/null/cache")]) {
+        // All the rows would fill this pool, which sends a sort to the GPU.
+        let session = Session::with_pool(50 << 20).set("gpu_sort.mode", "auto");
+        let sql = "SELECT DISTINCT ON (k % 3) k FROM t WHERE k >= 0 ORDER BY k % 3, k";
+        let zeros: ArrayRef = Arc::new(Int8Array::from(vec![0; 65_536]));
+        let answer = session.keys(vec![zeros; 150]).run(sql).await;
+        answer.assert_fell_back("have not been compiled");
     }
 }
 

@@ -16,17 +16,13 @@ use super::trial::Trial;
 use crate::columns::ranges;
 
 /// Each has one right answer, in one order.
-const QUERIES: [(&str, &str); 9] = [
+const QUERIES: [(&str, &str); 8] = [
     ("Integers", "SELECT big, id FROM t ORDER BY big, id"),
     (
         "Floats with nulls",
         "SELECT x, id FROM t ORDER BY x DESC, id",
     ),
     ("Strings", "SELECT url, id FROM t ORDER BY url, id"),
-    (
-        "Long strings that tie",
-        "SELECT id FROM t ORDER BY page, id",
-    ),
     (
         "Several keys",
         "SELECT city, g, id FROM t ORDER BY city, g DESC, id",
@@ -70,6 +66,8 @@ pub async fn generated(ctx: &SessionContext, rows: usize) -> Result<Vec<Trial>> 
         ctx.sql(QUERIES[0].1).await?,
     ));
     in_runs.device_memory_limit = Some((32 * rows).max(256 << 10));
+    let deep_ties = ctx.sql("SELECT id FROM t ORDER BY page, id").await?;
+    trials.push(Trial::new("Long strings that tie", deep_ties));
     Ok(trials)
 }
 

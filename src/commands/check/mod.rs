@@ -9,16 +9,19 @@ use std::time::Instant;
 
 use clap::Args;
 use datafusion::DATAFUSION_VERSION;
-use datafusion::common::TableReference;
 use datafusion::common::utils::get_available_parallelism;
+use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
-use self::trial::Trial;
+use self::trial::{Outcome, Trial};
 use super::keys::Key;
 use crate::GpuSortExt;
-use crate::device::{DeviceInfo, DeviceSelector, Vendor, devices, loaded_libraries};
-use crate::engine::Gpu;
+use crate::device::{
+    Device, DeviceInfo, DeviceSelector, Proof, Vendor, cache_folder, devices, kernels_are_cached,
+    loaded_libraries,
+};
+use crate::engine::{Gpu, comparator_program};
 use crate::readers::with_file_readers;
 
 /// The arguments of `check`.
@@ -29,7 +32,13 @@ pub struct Check {
     file: Option<String>,
 
     /// The file's sort keys, such as a,b:desc
-    #[arg(long, value_name = "KEYS", value_delimiter = ',', requires = "file")]
+    #[arg(
+        long,
+        value_name = "KEYS",
+        value_delimiter = ',',
+        requires = "file",
+        conflicts_with = "rows"
+    )]
     by: Vec<Key>,
 
     /// How many rows to generate
@@ -56,9 +65,18 @@ impl Check {
             Err(error) => writeln!(out, "\n{error}")?,
             Ok(gpus) => {
                 for gpu in gpus {
-                    works |= check_gpu(&gpu, &trials, out).await?;
+                    works |= self.check_gpu(&gpu, &trials, out).await?;
                 }
             }
+        }
+        if let (true, Some(folder)) = (works, cache_folder()) {
+            let state = match kernels_are_cached() {
+                true => "",
+                false => {
+                    ", which cannot be written. Until XDG_CACHE_HOME names a folder that can, most sorts stay on the CPU"
+                }
+            };
+            writeln!(out, "\nThe kernel cache is {}{state}.", folder.display())?;
         }
         writeln!(
             out,
@@ -78,65 +96,96 @@ impl Check {
             return cases::generated(&ctx, self.rows.get()).await;
         };
         let rows = ctx.table(TableReference::bare(file.as_str())).await?;
+        let columns = Vec::from_iter(
+            rows.schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().clone()),
+        );
+        if let Some(Key { name, .. }) = self.by.iter().find(|key| !columns.contains(&key.name)) {
+            return plan_err!(
+                "there is no column {name:?} among {columns:?}. Write keys as in --by a,b:desc"
+            );
+        }
         let sorted = rows.sort(self.by.iter().map(Key::to_sort).collect())?;
         let keys = self.by.iter().map(|key| key.name.clone()).collect();
         Ok(vec![Trial::new(file, sorted).with_ties_beyond(keys)])
     }
-}
 
-async fn check_gpu(
-    info: &DeviceInfo,
-    trials: &[Trial],
-    out: &mut (dyn Write + Send),
-) -> Result<bool> {
-    let DeviceInfo {
-        id,
-        name,
-        target,
-        multiprocessors,
-        ..
-    } = info;
-    let (arch, wave, mebibytes) = (&target.arch, target.wave, info.memory >> 20);
-    let kind = if info.integrated { ", integrated" } else { "" };
-    writeln!(
-        out,
-        "\n{id} {name}: {arch}, {wave} lanes, {multiprocessors} multiprocessors, {mebibytes} MiB{kind}"
-    )?;
+    async fn check_gpu(
+        &self,
+        info: &DeviceInfo,
+        trials: &[Trial],
+        out: &mut (dyn Write + Send),
+    ) -> Result<bool> {
+        let DeviceInfo {
+            id,
+            name,
+            target,
+            multiprocessors,
+            ..
+        } = info;
+        let (arch, wave, mebibytes) = (&target.arch, target.wave, info.memory >> 20);
+        let kind = if info.integrated { ", integrated" } else { "" };
+        writeln!(
+            out,
+            "\n{id} {name}: {arch}, {wave} lanes, {multiprocessors} multiprocessors, {mebibytes} MiB{kind}"
+        )?;
 
-    let (selector, started) = (DeviceSelector::Listed(vec![*id]), Instant::now());
-    let gpu = match Gpu::open(&selector).await {
-        Ok(gpu) => gpu,
-        Err(error) => return Ok(writeln!(out, "{error}").map(|()| false)?),
-    };
-    let (seconds, gigabytes) = (started.elapsed().as_secs_f64(), gpu.link_speed() / 1e9);
-    writeln!(
-        out,
-        "Ready in {seconds:.1} s. Uploads run at {gigabytes:.1} GB/s.\n"
-    )?;
+        let (selector, started) = (DeviceSelector::Listed(vec![*id]), Instant::now());
+        let (gpu, proof) = match self.open(&selector).await {
+            Ok(opened) => opened,
+            Err(error) => return Ok(writeln!(out, "{error}").map(|()| false)?),
+        };
+        let (seconds, gigabytes) = (started.elapsed().as_secs_f64(), gpu.link_speed() / 1e9);
+        writeln!(
+            out,
+            "Ready in {seconds:.1} s. Uploads run at {gigabytes:.1} GB/s.\n"
+        )?;
 
-    let width = trials
-        .iter()
-        .map(|trial| trial.name.chars().count())
-        .max()
-        .unwrap_or(0);
-    writeln!(out, "{:width$}  {:>13}  {:>10}", "", "DataFusion", "GPU")?;
-    let mut all_agree = true;
-    for trial in trials {
-        let name = &trial.name;
-        let outcome = trial.run(&selector).await;
-        all_agree &= outcome.as_ref().is_ok_and(|outcome| outcome.agrees);
-        match outcome {
-            Ok(outcome) => {
-                let [cpu, gpu] = [outcome.cpu, outcome.gpu].map(|time| time.as_secs_f64() * 1e3);
-                let verdict = if outcome.agrees {
-                    "same answer"
-                } else {
-                    "WRONG ANSWER"
-                };
-                writeln!(out, "{name:width$}  {cpu:10.1} ms  {gpu:7.1} ms  {verdict}")?;
-            }
-            Err(error) => writeln!(out, "{name:width$}  {}", error.strip_backtrace())?,
+        let width = trials
+            .iter()
+            .map(|trial| trial.name.chars().count())
+            .max()
+            .unwrap_or(0);
+        writeln!(out, "{:width$}  {:>13}  {:>10}", "", "DataFusion", "GPU")?;
+        let mut has_passed = true;
+        for trial in trials {
+            let line = match trial.run(&selector).await {
+                Ok(Outcome::Timed { cpu, gpu, agrees }) => {
+                    has_passed &= agrees;
+                    if !agrees && self.file.is_none() {
+                        proof.revoke();
+                    }
+                    let [cpu, gpu] = [cpu, gpu].map(|time| time.as_secs_f64() * 1e3);
+                    let verdict = if agrees {
+                        "same answer"
+                    } else {
+                        "WRONG ANSWER"
+                    };
+                    format!("{cpu:10.1} ms  {gpu:7.1} ms  {verdict}")
+                }
+                Ok(Outcome::NothingToSort) => {
+                    "nothing to sort: it is empty, or known to be in order".into()
+                }
+                Err(error) => {
+                    has_passed = false;
+                    error.strip_backtrace()
+                }
+            };
+            writeln!(out, "{:width$}  {line}", trial.name)?;
         }
+        Ok(has_passed)
     }
-    Ok(all_agree)
+
+    async fn open(&self, selector: &DeviceSelector) -> crate::Result<(Gpu, Proof)> {
+        let device = Device::open(selector)?;
+        let proof = Proof::of_kernels(device)?;
+        if self.file.is_none() {
+            proof.forget_revocation();
+            // It takes longer than all else together, and only the last trial waits for it.
+            std::thread::spawn(move || device.load(&comparator_program(&device.info().target)));
+        }
+        Ok((Gpu::open(selector).await?, proof))
+    }
 }

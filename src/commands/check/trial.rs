@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
-use datafusion::common::exec_err;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::error::Result;
 use datafusion::physical_plan::collect;
@@ -20,10 +19,13 @@ pub struct Trial {
     pub device_memory_limit: Option<usize>,
 }
 
-pub struct Outcome {
-    pub cpu: Duration,
-    pub gpu: Duration,
-    pub agrees: bool,
+pub enum Outcome {
+    Timed {
+        cpu: Duration,
+        gpu: Duration,
+        agrees: bool,
+    },
+    NothingToSort,
 }
 
 /// It lets one answer go before the next is computed.
@@ -66,33 +68,35 @@ impl Trial {
                     device_memory_limit,
                     ..GpuSortOptions::default()
                 };
-                let (time, batches) = self.answer(options).await?;
+                let (time, batches, gpu_rows) = self.answer(options).await?;
+                if mode == Mode::Require && gpu_rows == 0 {
+                    return Ok(Outcome::NothingToSort);
+                }
                 *best = time.min(*best);
                 digests.push(self.digest(&batches)?);
             }
         }
         let [cpu, gpu] = times;
-        Ok(Outcome {
+        Ok(Outcome::Timed {
             cpu,
             gpu,
             agrees: digests.iter().all(|digest| *digest == digests[0]),
         })
     }
 
-    async fn answer(&self, options: GpuSortOptions) -> Result<(Duration, Vec<RecordBatch>)> {
+    /// Also returns the rows that the GPU sorted.
+    async fn answer(&self, options: GpuSortOptions) -> Result<(Duration, Vec<RecordBatch>, usize)> {
         let (mut state, query) = self.query.clone().into_parts();
-        let wants_gpu = options.mode == Mode::Require;
         state.config_mut().options_mut().extensions.insert(options);
         let started = Instant::now();
         let plan = state.create_physical_plan(&query).await?;
         let batches = collect(plan.clone(), state.task_ctx()).await?;
         let time = started.elapsed();
-        if wants_gpu && SortReport::of(plan.as_ref()).total("gpu_rows") == 0 {
-            return exec_err!(
-                "there was nothing for the GPU to do: the input is empty, or known to be in order"
-            );
-        }
-        Ok((time, batches))
+        Ok((
+            time,
+            batches,
+            SortReport::of(plan.as_ref()).total("gpu_rows"),
+        ))
     }
 
     fn digest(&self, batches: &[RecordBatch]) -> Result<Digest> {

@@ -50,6 +50,25 @@ impl Gpu {
         }
     }
 
+    /// The same, unless that would mean a compile, for which the exit of the process would have to wait.
+    #[cfg(feature = "datafusion")]
+    pub(crate) fn warm_up_if_cached(selector: &DeviceSelector) {
+        let selector = selector.clone();
+        let look = move || {
+            // Only the driver can say which GPU and compiler the cache would have to be for.
+            let lacks_kernels = |device: Device| {
+                Proof::of_kernels(device)
+                    .is_ok_and(|proof| matches!(proof.is_on_record(), Ok(false)))
+            };
+            match Device::open_each(&selector).is_ok_and(|each| each.flatten().any(lacks_kernels)) {
+                true => device::note_kernels_missing(),
+                false => Self::warm_up(&selector),
+            }
+        };
+        device::guard_exit();
+        std::thread::Builder::new().spawn(look).ok();
+    }
+
     /// Never blocks, and never starts a driver. After a failure that may pass, such as a lack of
     /// memory, it gives that failure, and tries again in the background at most every 10 seconds.
     pub fn state(selector: &DeviceSelector) -> GpuState {
@@ -109,8 +128,8 @@ impl Gpu {
 
     async fn open_device(device: Result<Device>) -> Result<Arc<OpenDevice>> {
         let open = OpenDevice::open(device?)?;
-        let proof = Proof::new(open.device, "the kernels")?;
-        if !proof.is_on_record() {
+        let proof = Proof::of_kernels(open.device)?;
+        if !proof.is_on_record()? {
             proof.settle(self_test::passes(&Self([Arc::clone(&open)].into())).await?)?;
         }
         Ok(open)

@@ -11,10 +11,8 @@ use crate::primitives::{Comparator, MergeSort, Segments, Sort};
 
 const ROW_COMPARATOR: &str = "#include \"arrow/row_comparator.h\"\n";
 
-#[cfg(test)]
-pub(in crate::engine) fn comparator_program(
-    target: &crate::device::Target,
-) -> crate::device::Program {
+#[cfg(any(test, feature = "commands"))]
+pub(crate) fn comparator_program(target: &crate::device::Target) -> crate::device::Program {
     // SAFETY: it never runs.
     let comparator = unsafe {
         Comparator::<u32>::from_source(ROW_COMPARATOR, &<RowOrder as bytemuck::Zeroable>::zeroed())
@@ -30,8 +28,8 @@ pub(super) fn sort_ties(
     ties: &Segments,
     order: &mut DeviceBuffer<u32>,
 ) -> Result<()> {
-    let proof = Proof::new(stream.device(), "the comparator")?;
-    if !proof.is_on_record() {
+    let proof = Proof::of_comparator(stream.device())?;
+    if !proof.is_on_record()? {
         proof.settle(passes_self_test(stream)?)?;
     }
     sort(stream, table, fields, ties, order)

@@ -5,8 +5,8 @@ mod kernels;
 mod marks;
 mod rows;
 
-#[cfg(test)]
-pub(super) use comparator::comparator_program;
+#[cfg(any(test, feature = "commands"))]
+pub(crate) use comparator::comparator_program;
 pub(super) use kernels::{RowOrder, order_program};
 pub(super) use marks::{Marks, MarksView, bitmap, bitmap_threads};
 pub(super) use rows::{Permutation, sort_rows, warm};

@@ -27,7 +27,7 @@ use super::state::OperatorState;
 use crate::Error;
 use crate::engine::{Gpu, SortedStream, Sorter};
 use crate::plan::Mode;
-use crate::plan::rewrite::RewriteKind;
+use crate::plan::rewrite::{RewriteKind, exact_rows};
 use crate::policy::{CpuReason, Placement, Placer, Thresholds, cost, streaming};
 
 /// Where the output partitions of one sort get their batches.
@@ -157,7 +157,8 @@ impl SortExecution {
             cores: self.cores(),
         };
         let placer = Placer::new(thresholds, options.device.clone(), || {
-            rewrite.replaced.exact_input_rows()
+            (rewrite.replaced.sort_count() == 1)
+                .then(|| exact_rows(rewrite.replaced.input().as_ref()))?
         });
         let reservation = self.reservation();
         let inputs = std::mem::take(&mut self.inputs);

@@ -24,7 +24,7 @@ pub use call::{Call, CallStep, Calls, Function};
 pub use engine_columns::{EngineColumns, all_columns, column_index, select};
 pub use finish::Finisher;
 pub use lower::{input_columns, reads_only};
-pub use replaced::{ReplacedOperators, is_exchange, sorted_window};
+pub use replaced::{ReplacedOperators, exact_rows, is_exchange, sorted_window};
 
 /// The operators that one `GpuSortExec` replaces, and what they compute from their input.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
-    Distribution, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
+    Distribution, ExecutionPlan, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
     replace_children_if_necessary,
 };
 
@@ -57,25 +57,11 @@ impl ReplacedOperators {
 
     /// `None` if statistics give neither bytes nor rows.
     pub fn estimated_input_bytes(&self) -> Option<usize> {
-        let statistics = self.input_statistics()?;
+        let statistics = statistics(self.input().as_ref())?;
         statistics.total_byte_size.get_value().copied().or_else(|| {
             let row_bytes = self.input().schema().fields().len() * GUESSED_VALUE_BYTES;
             statistics.num_rows.get_value()?.checked_mul(row_bytes)
         })
-    }
-
-    /// The rows of the one sort, if statistics know them. A filter's estimate could be far too high.
-    pub fn exact_input_rows(&self) -> Option<usize> {
-        match self.input_statistics()?.num_rows {
-            Precision::Exact(rows) if self.sort_count() == 1 => Some(rows),
-            _ => None,
-        }
-    }
-
-    fn input_statistics(&self) -> Option<Arc<Statistics>> {
-        StatisticsContext::new()
-            .compute(self.input().as_ref(), &StatisticsArgs::new())
-            .ok()
     }
 
     /// Whether rows cross from one partition to another.
@@ -151,4 +137,18 @@ pub fn sorted_window(
         )?),
         false => Arc::new(WindowAggExec::try_new(exprs, input, is_partitioned)?),
     })
+}
+
+/// The rows that `plan` gives, if statistics know them. A filter's estimate could be far too high.
+pub fn exact_rows(plan: &dyn ExecutionPlan) -> Option<usize> {
+    match statistics(plan)?.num_rows {
+        Precision::Exact(rows) => Some(rows),
+        _ => None,
+    }
+}
+
+fn statistics(plan: &dyn ExecutionPlan) -> Option<Arc<Statistics>> {
+    StatisticsContext::new()
+        .compute(plan, &StatisticsArgs::new())
+        .ok()
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+use arrow::ipc::{CompressionType, MetadataVersion};
 use datafusion::common::Result;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::config::TableParquetOptions;
@@ -176,8 +176,9 @@ async fn encode_arrow(
     store: Arc<dyn ObjectStore>,
     uploads: UploadLimits,
 ) -> Result<u64> {
-    let options =
-        IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
+    // With more padding than 8 bytes, DataFusion cannot read the file from a pipe or an object store.
+    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?
+        .try_with_compression(Some(CompressionType::LZ4_FRAME))?;
     let mut tasks = JoinSet::new();
     while let Some((path, mut batches)) = files.recv().await {
         let mut writer = FileWriter::try_new_with_options(vec![], schema, options.clone())?;

@@ -66,7 +66,8 @@ fn survey(block: &[u8]) -> Result<Shape> {
         );
     }
     let (guess, _) = infer_json_schema(block, None).map_err(|error| {
-        datafusion::error::DataFusionError::from(error).context(
+        // Arrow quotes the whole value, which may be the whole file.
+        datafusion::common::exec_datafusion_err!("{:.300}", error.to_string()).context(
             "each line must be one JSON object, with no comment, NaN or Infinity. For one array of \
              objects, use CREATE EXTERNAL TABLE with OPTIONS (newline_delimited false)",
         )
