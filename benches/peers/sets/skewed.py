@@ -113,5 +113,6 @@ SET = Set(
             ),
         ),
     ],
+    # DuckDB spells some of these differently.
     engines=("datafusion", "polars", "ours"),
 )
