@@ -36,3 +36,14 @@ pub fn place_limit(
         min_rows.is_some() || !matches!(Gpu::state(device), GpuState::Cold)
     })
 }
+
+/// Why `work` stays with DataFusion if the input is known to have these `rows`. Only quick work is
+/// placed so early, since the operator's own cost would show there.
+pub fn place_known_rows(
+    work: Work,
+    min_rows: Option<usize>,
+    rows: impl FnOnce() -> Option<usize>,
+) -> Option<CpuReason> {
+    let min_rows = min_rows.unwrap_or(work.min_rows());
+    (!work.holds_all_rows() && rows()? < min_rows).then_some(CpuReason::FewRows { min_rows })
+}

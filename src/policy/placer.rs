@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::placement::{Placement, Progress};
 use super::process::age_seconds;
 use super::reason::CpuReason;
-use super::thresholds::{InputSize, StartUp, Thresholds, Work};
+use super::thresholds::{InputSize, StartUp, Thresholds};
 use crate::device::{DeviceSelector, Vendor, is_first_advice, kernels_are_cached, likely_vendor};
 use crate::engine::{Gpu, GpuState};
 
@@ -107,7 +107,7 @@ impl Placer {
         });
         // DataFusion holds less than the input for other work, so that does not wait to see.
         let may_yet_pay = self.expected_rows.is_none()
-            && matches!(self.thresholds.work, Work::Sort | Work::Window)
+            && self.thresholds.work.holds_all_rows()
             && self
                 .thresholds
                 .pays_for(start_up, ahead.scaled_to(usize::MAX));

@@ -26,14 +26,27 @@ pub enum Work {
 }
 
 impl Work {
-    /// The fewest rows that pay for the transfers to a running GPU, and the share of a sort's time that
-    /// DataFusion takes at least.
-    fn min_rows_and_share(self) -> (usize, f64) {
+    /// Whether DataFusion buffers the input too, so that buffering it first costs nothing.
+    pub(super) fn holds_all_rows(self) -> bool {
+        matches!(self, Self::Sort | Self::Window)
+    }
+
+    /// The fewest rows that pay for the transfers to a running GPU.
+    pub(super) fn min_rows(self) -> usize {
         match self {
-            Self::Sort => (50_000, 1.0),
-            Self::Window => (50_000, 0.6),
-            Self::Grouping => (500_000, 0.12),
-            Self::Scan => (1_000_000, 0.04),
+            Self::Sort | Self::Window => 50_000,
+            Self::Grouping => 500_000,
+            Self::Scan => 1_000_000,
+        }
+    }
+
+    /// The part of a sort's time that DataFusion takes at least.
+    fn share(self) -> f64 {
+        match self {
+            Self::Sort => 1.0,
+            Self::Window => 0.6,
+            Self::Grouping => 0.12,
+            Self::Scan => 0.04,
         }
     }
 }
@@ -90,16 +103,15 @@ pub struct Thresholds {
 
 impl Thresholds {
     pub(super) fn min_rows_when_running(&self) -> usize {
-        let (rows, _) = self.work.min_rows_and_share();
-        self.min_rows.unwrap_or(rows * self.parallel_sorts)
+        self.min_rows
+            .unwrap_or(self.work.min_rows() * self.parallel_sorts)
     }
 
     /// The time that DataFusion takes at least, and that a running GPU would save.
     pub(super) fn saved_seconds(&self, size: InputSize) -> f64 {
-        let (_, share) = self.work.min_rows_and_share();
         match self.limit {
             Some(..MIN_LIMIT_STOPPED) => 0.0,
-            _ => share * cpu_seconds(self.cores, size.rows, size.bytes),
+            _ => self.work.share() * cpu_seconds(self.cores, size.rows, size.bytes),
         }
     }
 

@@ -25,13 +25,29 @@ async fn a_small_input_is_replayed() {
     let session = Session::new()
         .auto_from(12_001)
         .table_and_sorted_copy(12_000);
-    for sql in SHAPES {
+    // Planning places a small DISTINCT ON.
+    for sql in SHAPES
+        .into_iter()
+        .filter(|sql| !sql.contains("DISTINCT ON"))
+    {
         let answer = session.run(sql).await;
         answer.assert_fell_back("fewer than 12001 rows");
         let (gpu_rows, cpu_rows) = answer.gpu_and_cpu_rows();
         assert!(gpu_rows == 0 && cpu_rows >= 12_000, "{sql}");
         session.check_order(sql, &answer).await;
     }
+}
+
+#[tokio::test]
+async fn an_aggregate_that_statistics_show_to_be_small_keeps_datafusions_plan() {
+    let session = Session::new()
+        .set("gpu_sort.mode", "auto")
+        .table(numbers(1000));
+    let sql = "SELECT g, first_value(id ORDER BY k, id) FROM t GROUP BY g";
+    let answer = session.run(sql).await;
+    answer.assert_fell_back("fewer than 1000000 rows");
+    assert!(!answer.plan.contains("GpuSortExec"), "{}", answer.plan);
+    session.check_rows(sql, &answer).await;
 }
 
 #[tokio::test]

@@ -163,7 +163,7 @@ async fn windows() {
     GpuSortExec: expr=[g@0 ASC NULLS LAST, id@2 ASC NULLS LAST], projection=[..], partition_by=[g@0], window=[sum(k@1)], then_sort=[k@1 ASC NULLS LAST], window=[rank], then_sort=[id@2 ASC NULLS LAST], partitions=merged
       DataSourceExec
     ");
-    assert_snapshot!(auto("SELECT DISTINCT ON (g) id FROM t ORDER BY g, k").await, @"
+    assert_snapshot!(required("SELECT DISTINCT ON (g) id FROM t ORDER BY g, k").await, @"
     GpuSortExec: expr=[g@0 ASC NULLS LAST], projection=[..], partitions=merged
       GpuSortExec: expr=[g@0 ASC, k@1 ASC NULLS LAST], projection=[..], group_by=[g@0], aggregate=[first_value(id@2)], partitions=dealt
         DataSourceExec

@@ -10,9 +10,9 @@ use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 use super::ancestors::Ancestors;
 use super::orderings::has_further_orders;
 use crate::engine::{Gpu, GpuState, WindowRows};
-use crate::plan::rewrite::{Calls, RewriteKind, SortRewrite};
+use crate::plan::rewrite::{Calls, RewriteKind, SortRewrite, exact_rows};
 use crate::plan::{GpuSortOptions, Mode};
-use crate::policy::{CpuReason, place_limit, streaming};
+use crate::policy::{CpuReason, place_known_rows, place_limit, streaming};
 
 #[derive(PartialEq)]
 pub enum Verdict {
@@ -88,6 +88,11 @@ fn cheaper_on_cpu(rewrite: &SortRewrite, options: &GpuSortOptions) -> Option<Cpu
         return Some(CpuReason::NothingToSort);
     }
     let input = rewrite.replaced.input();
+    if let Some(reason) = place_known_rows(rewrite.work(), options.min_rows, || {
+        exact_rows(input.as_ref())
+    }) {
+        return Some(reason);
+    }
     // If the input emits only at its end, as a sort does, DataFusion holds all the rows too.
     let held = rewrite.kind != RewriteKind::FirstOfGroups
         && input.pipeline_behavior() == EmissionType::Final;
