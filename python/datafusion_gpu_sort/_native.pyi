@@ -8,6 +8,7 @@ __all__ = [
     "Table",
     "__version__",
     "add_library_folder",
+    "run_command",
     "show_progress",
     "sort",
     "sort_indices",
