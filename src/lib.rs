@@ -12,6 +12,8 @@ pub mod device;
 mod device_id;
 pub mod engine;
 mod error;
+#[cfg(feature = "parquet")]
+pub mod files;
 mod kernels;
 mod keys;
 #[cfg(feature = "parquet")]

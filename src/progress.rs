@@ -50,7 +50,7 @@ impl fmt::Display for SortProgress {
     }
 }
 
-fn grouped(number: usize) -> String {
+pub(crate) fn grouped(number: usize) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
@@ -86,6 +86,22 @@ impl PlanProgress {
             output: output_rows(sort.as_ref()).unwrap_or(0),
             limit: sort.fetch(),
         })
+    }
+}
+
+/// Follows the sort of a plan that is yet to be made. Clones follow the same one.
+#[derive(Clone, Debug, Default)]
+pub struct SharedProgress(Arc<parking_lot::Mutex<Option<PlanProgress>>>);
+
+impl SharedProgress {
+    /// Starts to follow `plan`.
+    pub fn follow(&self, plan: &Arc<dyn ExecutionPlan>) {
+        *self.0.lock() = PlanProgress::of(plan);
+    }
+
+    /// `None` before there is a plan with a sort, and once it has been dropped.
+    pub fn now(&self) -> Option<SortProgress> {
+        self.0.lock().as_ref()?.now()
     }
 }
 

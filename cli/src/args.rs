@@ -12,6 +12,7 @@ use datafusion_cli::pool_type::PoolType;
 use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use datafusion_gpu_sort::commands::Command;
+use datafusion_gpu_sort::files::parse_size;
 
 #[derive(Parser)]
 #[command(
@@ -37,7 +38,7 @@ pub struct Args {
     pub command: Vec<String>,
 
     /// Size of the memory pool, such as 10g [default: no limit]
-    #[arg(short, long, value_parser = size)]
+    #[arg(short, long, value_parser = parse_size)]
     pub memory_limit: Option<usize>,
 
     /// Run the statements in these files, then exit
@@ -73,7 +74,7 @@ pub struct Args {
     pub color: bool,
 
     /// Disk space for spill files, such as 10g [default: 100g]
-    #[arg(short, long, value_parser = size)]
+    #[arg(short, long, value_parser = parse_size)]
     pub disk_limit: Option<usize>,
 
     /// Report object store requests: disabled, summary or trace
@@ -122,17 +123,4 @@ fn script(path: &str) -> Result<String, String> {
     }
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;
     Ok(path.to_string_lossy().into_owned())
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let text = text.to_lowercase();
-    let text = text.strip_suffix('b').unwrap_or(&text);
-    let mut units = [('k', 10), ('m', 20), ('g', 30), ('t', 40)].into_iter();
-    let in_unit = units.find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)));
-    let (number, shift) = in_unit.unwrap_or((text, 0));
-    let bytes = number
-        .parse()
-        .ok()
-        .and_then(|n: usize| n.checked_mul(1 << shift));
-    bytes.ok_or("expected a whole number of bytes, or of k, m, g or t")
 }

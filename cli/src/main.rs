@@ -5,6 +5,7 @@ mod print;
 mod progress;
 mod script;
 mod session;
+mod sort;
 mod stdin;
 
 use std::error::Error;
@@ -15,6 +16,7 @@ use clap::Parser;
 use datafusion_cli::exec::{exec_from_files, exec_from_repl};
 use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistry;
 use datafusion_cli::print_options::PrintOptions;
+use datafusion_gpu_sort::commands::Command;
 
 use args::Args;
 use print::{Printer, is_broken_pipe};
@@ -40,9 +42,12 @@ async fn main() -> ExitCode {
 }
 
 async fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
-    if let Some(command) = args.subcommand.take() {
-        let has_succeeded = command.run(&mut std::io::stdout()).await?;
-        return Ok(u8::from(!has_succeeded).into());
+    match args.subcommand.take() {
+        Some(Command::Check(check)) => {
+            return Ok(u8::from(!check.run(&mut std::io::stdout()).await?).into());
+        }
+        Some(Command::Sort(sort)) => return sort::run(*sort).await,
+        None => {}
     }
     if let Some(path) = &args.data_path {
         std::env::set_current_dir(path)

@@ -87,9 +87,10 @@ impl ProgressExec {
 
     fn line(&self) -> Arc<Line> {
         let mut shared = self.line.lock().unwrap();
+        let sort = self.sort.clone();
         let line = shared
             .upgrade()
-            .unwrap_or_else(|| Arc::new(Line::follow(self.sort.clone())));
+            .unwrap_or_else(|| Arc::new(Line::follow(move || sort.now())));
         *shared = Arc::downgrade(&line);
         line
     }
@@ -135,12 +136,12 @@ impl ExecutionPlan for ProgressExec {
 
 /// Erased when it drops.
 #[derive(Debug)]
-struct Line {
+pub struct Line {
     bar: ProgressBar,
 }
 
 impl Line {
-    fn follow(sort: PlanProgress) -> Self {
+    pub fn follow(sort: impl Fn() -> Option<SortProgress> + Send + 'static) -> Self {
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
         let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr())
             .with_style(style.expect("the template is valid"));
@@ -148,11 +149,8 @@ impl Line {
         // A thread of its own, since a sort on the CPU can keep all of the runtime's busy.
         std::thread::spawn(move || {
             while let Some(bar) = drawn.upgrade() {
-                if started.elapsed() > SortProgress::DELAY
-                    && !bar.is_finished()
-                    && let Some(progress) = sort.now()
-                {
-                    bar.set_message(progress.to_string());
+                if started.elapsed() > SortProgress::DELAY && !bar.is_finished() {
+                    bar.set_message(sort().map_or("Working".into(), |it| it.to_string()));
                     bar.tick();
                 }
                 drop(bar);

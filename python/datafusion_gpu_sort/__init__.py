@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 from . import _libraries, _native
 from ._data import ArrowData, Data, stream_of, table_of_array
-from ._native import __version__, show_progress
+from ._files import sort_files
+from ._native import SortedFiles, __version__, show_progress
 from ._request import By, Mode, keys_of_array, request
 from ._results import Column, Indices, Table
 
@@ -17,10 +18,12 @@ __all__ = [
     "Indices",
     "Mode",
     "Session",
+    "SortedFiles",
     "Table",
     "__version__",
     "show_progress",
     "sort",
+    "sort_files",
     "sort_indices",
 ]
 

@@ -1,9 +1,16 @@
-"""`python -m datafusion_gpu_sort check`."""
+"""`python -m datafusion_gpu_sort`, with the commands `check` and `sort`."""
 
+import signal
 import sys
 
 from . import _native
 
 if __name__ == "__main__":
-    _native.show_progress(False)
-    sys.exit(_native.run_command(sys.argv[1:]))
+    # So that a sort which a scheduler stops also removes its files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(_native.run_command(sys.argv[1:]))
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

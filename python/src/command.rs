@@ -1,9 +1,14 @@
 //! `python -m datafusion_gpu_sort`.
 
+use std::io::{Write, stdout};
+
 use clap::Parser;
 use datafusion_gpu_sort::commands::Command;
 use pyo3::prelude::*;
 
+use crate::error::exception;
+use crate::files;
+use crate::progress::show_progress;
 use crate::runtime::wait;
 
 #[derive(Parser)]
@@ -21,14 +26,23 @@ struct Args {
 /// Runs a command line, and returns its exit status.
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> PyResult<i32> {
-    match Args::try_parse_from(arguments) {
-        Err(usage) => Ok(usage.print().map(|()| usage.exit_code())?),
-        Ok(Args { command }) => wait(py, async {
-            let outcome = command.run(&mut std::io::stdout()).await;
-            let has_succeeded = outcome
-                .inspect_err(|error| eprintln!("Error: {error}"))
-                .unwrap_or(false);
-            Ok(i32::from(!has_succeeded))
-        }),
+    let command = match Args::try_parse_from(arguments) {
+        Ok(Args { command }) => command,
+        Err(usage) => return Ok(usage.print().map(|()| usage.exit_code())?),
+    };
+    match command {
+        Command::Check(check) => {
+            show_progress(false);
+            let has_passed = wait(py, async { check.run(&mut stdout()).await })?;
+            Ok(i32::from(!has_passed))
+        }
+        Command::Sort(args) => {
+            show_progress(!args.quiet);
+            let summary = files::run(py, args.to_file_sort().map_err(exception)?)?;
+            if !args.quiet {
+                writeln!(stdout(), "{summary}")?;
+            }
+            Ok(0)
+        }
     }
 }

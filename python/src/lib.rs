@@ -3,6 +3,7 @@
 mod command;
 mod error;
 mod export;
+mod files;
 mod preview;
 mod progress;
 mod repair;
@@ -34,10 +35,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::guard_exit();
     commands::start_log();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<files::SortedFiles>()?;
     module.add_class::<session::Session>()?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(add_library_folder, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(files::sort_files, module)?)?;
     module.add_function(wrap_pyfunction!(progress::show_progress, module)?)?;
     module.add_function(wrap_pyfunction!(sort::sort, module)?)?;
     module.add_function(wrap_pyfunction!(sort::sort_indices, module)?)

@@ -43,7 +43,7 @@ fn runtime() -> PyResult<&'static Runtime> {
     let runtime = Builder::new_multi_thread()
         .thread_name("datafusion")
         .thread_stack_size(STACK_BYTES)
-        .enable_time()
+        .enable_all()
         .build()?;
     Ok(RUNTIME.get_or_init(|| runtime))
 }

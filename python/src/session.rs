@@ -1,6 +1,6 @@
 //! SQL over Python's data and over files.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
@@ -9,7 +9,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_gpu_sort::progress::PlanProgress;
+use datafusion_gpu_sort::progress::SharedProgress;
 use datafusion_gpu_sort::readers::{with_categories_noted, with_file_readers, with_notes_applied};
 use datafusion_gpu_sort::{GpuSortExt, SortReport, table};
 use pyo3::prelude::*;
@@ -60,17 +60,16 @@ impl Session {
 
     fn sql(&self, py: Python<'_>, query: String) -> PyResult<Table> {
         let ctx = self.0.clone();
-        let sort = Arc::new(OnceLock::<Option<PlanProgress>>::new());
+        let sort = SharedProgress::default();
         let watched = sort.clone();
-        let progress = move || watched.get()?.as_ref()?.now();
-        wait_showing(py, progress, async move {
+        wait_showing(py, || watched.now(), async move {
             let frame = ctx.sql(&query).await?;
             let context = Arc::new(frame.task_ctx());
             let mut plan = frame.create_physical_plan().await?;
             if context.session_config().batch_size() == *DEFAULT_BATCH_SIZE {
                 plan = in_large_batches(plan)?;
             }
-            sort.get_or_init(|| PlanProgress::of(&plan));
+            sort.follow(&plan);
             let batches = collect(plan.clone(), context).await?;
             let rows = table::Table::try_new(plan.schema(), batches)?;
             let report = SortReport::of(plan.as_ref());

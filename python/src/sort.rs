@@ -20,17 +20,17 @@ use crate::table::{Input, Table};
 /// The arguments, as `_request.py` has checked them.
 #[derive(FromPyObject)]
 pub struct Request {
-    keys: Vec<Key>,
+    pub keys: Vec<Key>,
     limit: Option<usize>,
-    mode: String,
-    device: String,
+    pub mode: String,
+    pub device: String,
 }
 
 #[derive(FromPyObject)]
-struct Key {
-    name: String,
-    descending: bool,
-    nulls_first: bool,
+pub struct Key {
+    pub name: String,
+    pub descending: bool,
+    pub nulls_first: bool,
     /// What to add to the error if there is no such column.
     hint: String,
 }

@@ -88,6 +88,19 @@ def sql(tmp_path, monkeypatch):
     return Sql("auto")
 
 
+@pytest.fixture
+def sort_files(mode, tmp_path, monkeypatch):
+    """`gpu.sort_files` in an empty working directory, with proof of where it sorted."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, **options):
+        result = gpu.sort_files(*arguments, mode=mode, **options)
+        assert result.gpu_rows == (result.rows if mode == "require" else 0)
+        return result
+
+    return run
+
+
 @pytest.fixture(params=["auto", "require"])
 def either_sql(request, tmp_path, monkeypatch):
     """Small inputs stay on the CPU in `auto`."""

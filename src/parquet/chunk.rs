@@ -3,13 +3,14 @@
 use arrow::array::{Array, ArrayRef};
 use datafusion::common::Result;
 use datafusion::parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
+use datafusion::parquet::basic::Type;
 use datafusion::parquet::file::properties::WriterPropertiesPtr;
 use datafusion::parquet::schema::types::ColumnPath;
 
 use super::format::WriteFormat;
 use super::notes::CategoryNote;
 use super::pages::Pages;
-use super::{categories, dictionary, fields, nan, statistics, stored};
+use super::{categories, dictionary, fields, int96, nan, statistics, stored};
 use crate::columns::holds_type;
 
 /// A chunk for each leaf of the column, or none if the write was cancelled.
@@ -27,18 +28,25 @@ impl ChunkWriter<'_> {
     pub fn encode(&self, arrays: Vec<ArrayRef>, value_bytes: usize) -> Leaves {
         let field = self.format.schema.field(self.column);
         let categories = self.format.categories[self.column].as_ref();
+        let stored_leaves = self.format.stored_leaves(self.column);
+        let has_int96 = (stored_leaves.iter()).any(|leaf| leaf.physical_type() == Type::INT96);
         let as_stored = |array: ArrayRef| match categories {
             Some(categories) => categories.recode(&array),
+            None if has_int96 => stored::values(&int96::encoded(&array, field)?, field),
             None => stored::values(&array, field),
         };
         let arrays: Vec<_> = arrays.into_iter().map(as_stored).collect::<Result<_>>()?;
-        match categories {
+        let mut leaves = match categories {
             Some(categories) if !categories.values.is_empty() => self.primed(arrays, categories),
             _ if holds_type(field.data_type(), |inner| inner.is_floating()) => {
                 self.floats(arrays, value_bytes)
             }
             _ => self.values(arrays, value_bytes),
+        }?;
+        for (leaf, stored) in leaves.iter_mut().zip(stored_leaves) {
+            int96::describe(leaf.close_mut(), stored)?;
         }
+        Ok(leaves)
     }
 
     fn values(&self, arrays: Vec<ArrayRef>, value_bytes: usize) -> Leaves {

@@ -34,6 +34,8 @@ pub struct Destination {
     pub is_one_file: bool,
     /// A file ends soon after this many.
     pub max_file_rows: usize,
+    /// Where a write of no rows puts a file of no rows, relative to the target.
+    pub directory_if_empty: Option<Path>,
     target: Path,
     extension: String,
     /// Keeps the files apart from those of other writes.
@@ -41,7 +43,7 @@ pub struct Destination {
     /// For a local directory, and for a local file that is being replaced.
     staging: Option<Staging>,
     /// The files so far, relative to the target.
-    names: Vec<Path>,
+    pub names: Vec<Path>,
 }
 
 impl Destination {
@@ -63,6 +65,7 @@ impl Destination {
                 .map_err(|error| failure(target, error))?,
             store,
             is_one_file,
+            directory_if_empty: is_one_file.then(Path::default),
             target: target.clone(),
             extension: config.file_extension.clone(),
             id: RandomState::new().hash_one(SystemTime::now()),

@@ -16,12 +16,15 @@ use super::row_group::{BufferedColumn, RowGroupBuffer};
 use super::stored::in_column;
 
 /// A column that is being encoded. Dropping it cancels the work.
-pub struct PendingChunk(oneshot::Receiver<Leaves>);
+pub struct PendingChunk {
+    pub bytes_in_memory: usize,
+    leaves: oneshot::Receiver<Leaves>,
+}
 
 impl PendingChunk {
     pub async fn encoded(self) -> Leaves {
         let panicked = |_| exec_datafusion_err!("the Parquet encoder panicked");
-        self.0.await.map_err(panicked)?
+        self.leaves.await.map_err(panicked)?
     }
 }
 
@@ -60,6 +63,20 @@ impl Encoder {
         })
     }
 
+    /// The bytes that `rows` take in memory and in a file.
+    pub async fn measure(&mut self, rows: &RowGroupBuffer) -> Result<(usize, usize)> {
+        let (mut in_memory, mut encoded) = (0, 0);
+        for columns in rows.column_steps(self.format.columns.len()) {
+            for chunk in self.start(rows, columns, &Pages::default()) {
+                in_memory += chunk.bytes_in_memory;
+                for leaf in chunk.encoded().await? {
+                    encoded += leaf.close().metadata.compressed_size() as usize;
+                }
+            }
+        }
+        Ok((in_memory, encoded))
+    }
+
     /// Starts some of the file's columns of `rows`.
     pub fn start(
         &mut self,
@@ -72,8 +89,11 @@ impl Encoder {
         self.bytes_so_far += values.iter().map(|values| values.bytes as i64).sum::<i64>();
         let mut chunks = vec![];
         for (column, values) in columns.zip(values) {
-            let (reply, receiver) = oneshot::channel();
-            chunks.push(PendingChunk(receiver));
+            let (reply, leaves) = oneshot::channel();
+            chunks.push(PendingChunk {
+                bytes_in_memory: values.bytes,
+                leaves,
+            });
             let length = values.bytes * self.threads.current_num_threads();
             let latest_start = self.bytes_so_far - length as i64;
             self.tasks_so_far += 1;

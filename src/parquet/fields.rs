@@ -1,10 +1,12 @@
 //! Walks of nested types and arrays, in the order of Parquet's leaf columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::Result;
+use datafusion::parquet::schema::types::SchemaDescriptor;
 
 use crate::columns::{children, with_children};
 
@@ -50,6 +52,22 @@ pub fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
     let data = array.to_data();
     let children = data.child_data().iter().cloned().map(make_array);
     children.flat_map(|child| leaves(&child)).collect()
+}
+
+/// The places of a column's leaves among those of a file.
+pub fn leaf_range(file: &SchemaDescriptor, column: usize) -> Range<usize> {
+    let column_of = |leaf| file.get_column_root_idx(leaf);
+    let leaves = 0..file.num_columns();
+    let start = leaves
+        .clone()
+        .take_while(|&leaf| column_of(leaf) < column)
+        .count();
+    start
+        ..start
+            + leaves
+                .skip(start)
+                .take_while(|&leaf| column_of(leaf) == column)
+                .count()
 }
 
 /// `schema`, with no metadata on itself or on its columns. That of nested fields is part of a type.

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::budget::{Permit, Queue};
 use super::encoder::PendingChunk;
+use super::file_limit::FileLimit;
 use super::format::WriteFormat;
 use super::pages::Pages;
 use super::upload::Upload;
@@ -37,6 +38,7 @@ impl File {
         format: &WriteFormat,
         upload: Upload,
         footers: Queue,
+        limit: FileLimit,
         stop: watch::Receiver<()>,
     ) -> Result<(Self, impl Future<Output = Result<Written>> + use<>)> {
         let pages = Pages::default();
@@ -47,6 +49,7 @@ impl File {
             steps: received,
             upload,
             footers,
+            limit,
         };
         let file = Self {
             pages,
@@ -72,6 +75,7 @@ struct FileWriter {
     steps: mpsc::UnboundedReceiver<Step>,
     upload: Upload,
     footers: Queue,
+    limit: FileLimit,
 }
 
 impl FileWriter {
@@ -114,13 +118,14 @@ impl FileWriter {
     async fn append_row_group(&mut self, mut step: Option<Step>) -> Result<usize> {
         let pages = self.parquet.inner().clone();
         let mut row_group = self.parquet.next_row_group()?;
-        let (mut columns_left, mut footer_bytes) = (self.columns, 0);
+        let (mut columns_left, mut footer_bytes, mut bytes_in_memory) = (self.columns, 0, 0);
         loop {
             let Some(Step::Append(chunks, permit)) = step else {
                 return exec_err!("the file was never closed");
             };
             columns_left -= chunks.len();
             for chunk in chunks {
+                bytes_in_memory += chunk.bytes_in_memory;
                 for leaf in chunk.encoded().await? {
                     footer_bytes += bytes_in_footer(leaf.close());
                     leaf.append_to_row_group(&mut row_group)?;
@@ -128,7 +133,8 @@ impl FileWriter {
             }
             upload_pages(&pages, &mut self.upload).await?;
             if columns_left == 0 {
-                row_group.close()?;
+                let encoded = row_group.close()?.compressed_size();
+                self.limit.record(bytes_in_memory, encoded as usize);
                 return Ok(footer_bytes);
             }
             drop(permit);

@@ -10,32 +10,48 @@ use tokio::sync::{Semaphore, watch};
 use super::budget::{Budget, Queue, UploadLimits};
 use super::destination::Destination;
 use super::file::{File, Written};
+use super::file_limit::FileLimit;
 use super::format::WriteFormat;
 use super::joined;
 use super::upload::Upload;
 
+#[derive(Default)]
+pub struct WrittenFiles {
+    pub rows: usize,
+    pub bytes: usize,
+    /// Relative to the target, in the order of their first rows.
+    pub names: Vec<Path>,
+}
+
 pub struct FileTasks {
     pub destination: Destination,
+    pub limit: FileLimit,
     format: Arc<WriteFormat>,
     uploads: UploadLimits,
     footers: Queue,
     unfinished: Arc<Semaphore>,
     tasks: JoinSet<Result<Written>>,
     stop: watch::Sender<()>,
-    written: Written,
+    written: WrittenFiles,
 }
 
 impl FileTasks {
-    pub fn new(destination: Destination, format: Arc<WriteFormat>, budget: &Budget) -> Self {
+    pub fn new(
+        destination: Destination,
+        format: Arc<WriteFormat>,
+        budget: &Budget,
+        limit: FileLimit,
+    ) -> Self {
         Self {
             destination,
+            limit,
             format,
             uploads: budget.uploads,
             footers: budget.footers.clone(),
             unfinished: Arc::new(Semaphore::new(2 * budget.uploads.open_files)),
             tasks: JoinSet::new(),
             stop: watch::Sender::new(()),
-            written: Written::default(),
+            written: WrittenFiles::default(),
         }
     }
 
@@ -45,7 +61,7 @@ impl FileTasks {
         let path = self.destination.next_file(directory)?;
         let upload = Upload::new(self.destination.store.clone(), path, self.uploads);
         let (footers, stop) = (self.footers.clone(), self.stop.subscribe());
-        let (file, task) = File::new(&self.format, upload, footers, stop)?;
+        let (file, task) = File::new(&self.format, upload, footers, self.limit.clone(), stop)?;
         self.tasks.spawn(async move {
             let _permit = permit;
             task.await
@@ -79,8 +95,9 @@ impl FileTasks {
         mut self,
         outcome: Result<()>,
         is_cancelled: impl Fn() -> bool + Send + 'static,
-    ) -> Result<Written> {
+    ) -> Result<WrittenFiles> {
         if outcome.is_ok() {
+            self.written.names = self.destination.names.clone();
             self.destination.publish(is_cancelled).await?;
         } else {
             drop(self.stop);

@@ -26,6 +26,15 @@ pub fn arrow_schema(footer: &ParquetMetaData) -> Result<Schema> {
     parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())
 }
 
+/// From the row groups, since some writers leave the file's total at zero.
+pub fn row_count(footer: &ParquetMetaData) -> i64 {
+    footer
+        .row_groups()
+        .iter()
+        .map(RowGroupMetaData::num_rows)
+        .sum()
+}
+
 /// Marks a file of a scan whose statistics come from a corrected footer.
 pub struct Corrected;
 

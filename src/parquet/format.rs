@@ -12,16 +12,19 @@ use datafusion::parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
 };
 use datafusion::parquet::file::metadata::SortingColumn;
-use datafusion::parquet::file::properties::{WriterPropertiesBuilder, WriterPropertiesPtr};
+use datafusion::parquet::file::properties::{
+    WriterProperties, WriterPropertiesBuilder, WriterPropertiesPtr,
+};
 use datafusion::parquet::file::writer::SerializedFileWriter;
-use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use datafusion::parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::expressions::Column;
 
+use super::fields::{leaf_range, map_columns};
 use super::notes::{self, CategoryNote};
 use super::pages::Pages;
 use super::statistics::ViewStatistics;
-use super::stored;
+use super::{int96, stored};
 
 /// How `created_by` starts. It tells our readers that the bounds of floats hide no NaN, and that
 /// `sorting_columns` hold from one row group to the next.
@@ -30,47 +33,64 @@ pub const WRITER_NAME: &str = "datafusion-gpu-sort version";
 pub struct WriteFormat {
     /// The input columns that go into the files. The others are in the directory names.
     pub columns: Vec<usize>,
-    /// Of those columns, as they are stored.
+    /// Of those columns, as the encoder takes them.
     pub schema: SchemaRef,
     pub categories: Vec<Option<CategoryNote>>,
     pub properties: WriterPropertiesPtr,
     pub view_statistics: ViewStatistics,
-    root: TypePtr,
+    /// The schema of the files.
+    pub stored: SchemaDescriptor,
+    /// The same, with a stand-in for each INT96 leaf.
+    encoded: TypePtr,
 }
 
 impl WriteFormat {
+    /// The format of a `COPY` or an `INSERT`.
     pub fn new(
         config: &FileSinkConfig,
         options: &TableParquetOptions,
         keys: &Option<LexOrdering>,
     ) -> Result<Self> {
         let columns = stored_columns(config)?;
-        if options.global.max_row_group_size == 0 {
-            return plan_err!("max_row_group_size must be at least 1");
-        }
         let mut input = config.output_schema().project(&columns)?;
         // An INSERT has the table's schema, and may bring new categories.
         if config.original_url.is_empty() {
             input = notes::without_categories(&input)?;
         }
         let noted = stored::schema(&input, !config.file_group.is_empty())?;
-        let parquet = stored::parquet_schema(&noted)?;
-        let metadata = notes::without_notes(&input)?.metadata;
-        let schema = Arc::new(notes::without_notes(&noted)?.with_metadata(metadata));
-
+        let declared = notes::without_notes(&stored::without_views(&noted)?)?;
         let mut options = options.clone();
-        if options.global.created_by == ParquetOptions::default().created_by {
-            options.global.created_by = format!("{WRITER_NAME} {}", env!("CARGO_PKG_VERSION"));
-        }
-        for (key, value) in schema
+        for (key, value) in declared
             .metadata()
             .iter()
-            .filter(|_| notes::has_footer(&input))
+            .filter(|_| notes::has_footer(&noted))
         {
             let entry = options.key_value_metadata.entry(key.clone());
             entry.or_insert_with(|| Some(value.clone()));
         }
-        let declared = Arc::new(stored::without_views(&schema)?);
+        Self::of(columns, &noted, declared, options, keys)
+    }
+
+    /// `noted` is the [stored schema](stored::schema) of the input's `columns`. The files declare
+    /// the schema `declared`, which has no notes and may have other layouts for strings.
+    pub fn of(
+        columns: Vec<usize>,
+        noted: &Schema,
+        declared: Schema,
+        mut options: TableParquetOptions,
+        keys: &Option<LexOrdering>,
+    ) -> Result<Self> {
+        if options.global.max_row_group_size == 0 {
+            return plan_err!("max_row_group_size must be at least 1");
+        }
+        let parquet = stored::parquet_schema(noted)?;
+        let encoded = map_columns(noted, int96::stand_in)?;
+        let schema = Arc::new(notes::without_notes(&encoded)?);
+
+        if options.global.created_by == ParquetOptions::default().created_by {
+            options.global.created_by = format!("{WRITER_NAME} {}", env!("CARGO_PKG_VERSION"));
+        }
+        let declared = Arc::new(declared);
         if !options.global.skip_arrow_metadata {
             options.arrow_schema(&declared);
         }
@@ -95,12 +115,22 @@ impl WriteFormat {
             columns,
             schema,
             properties: model.properties().clone(),
-            root: parquet.root_schema_ptr(),
+            stored: parquet,
+            encoded: stored::parquet_schema(&encoded)?.root_schema_ptr(),
         })
     }
 
+    pub fn set_properties(&mut self, properties: WriterProperties) {
+        self.view_statistics = ViewStatistics::new(&self.schema, &properties);
+        self.properties = Arc::new(properties);
+    }
+
+    pub fn stored_leaves(&self, column: usize) -> &[ColumnDescPtr] {
+        &self.stored.columns()[leaf_range(&self.stored, column)]
+    }
+
     pub fn file_writer(&self, pages: Pages) -> Result<SerializedFileWriter<Pages>> {
-        let (root, properties) = (self.root.clone(), self.properties.clone());
+        let (root, properties) = (self.stored.root_schema_ptr(), self.properties.clone());
         Ok(SerializedFileWriter::new(pages, root, properties)?)
     }
 
@@ -113,8 +143,8 @@ impl WriteFormat {
         properties: &WriterPropertiesPtr,
         pages: Pages,
     ) -> Result<Vec<ArrowColumnWriter>> {
-        let root = Type::group_type_builder(self.root.name())
-            .with_fields(vec![self.root.get_fields()[column].clone()])
+        let root = Type::group_type_builder(self.encoded.name())
+            .with_fields(vec![self.encoded.get_fields()[column].clone()])
             .build()?;
         let file = SerializedFileWriter::new(io::sink(), root.into(), properties.clone())?;
         let schema = Schema::new([self.schema.fields()[column].clone()]);
@@ -155,13 +185,11 @@ fn sorting_columns(
         let Ok(column) = columns.binary_search(&input) else {
             continue;
         };
-        let mut leaves = 0..stored.num_columns();
-        let leaf = leaves.find(|&leaf| stored.get_column_root_idx(leaf) == column);
-        let Some(leaf) = leaf.filter(|_| !schema.field(column).data_type().is_nested()) else {
+        if schema.field(column).data_type().is_nested() {
             break;
-        };
+        }
         sorting.push(SortingColumn {
-            column_idx: leaf as i32,
+            column_idx: leaf_range(stored, column).start as i32,
             descending: key.options.descending,
             nulls_first: key.options.nulls_first,
         });

@@ -1,9 +1,9 @@
 //! Writes rows to Parquet on every core. It has no plan nodes.
 //!
-//! [`stored`] picks types that every reader takes, and [`format`] holds them for one write. Then:
+//! [`stored`] picks types that every reader takes, and [`format`] holds them for one [`write`]. Then:
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
-//! 2. [`router`] buffers the rows of each [`row_group`], and decides where a file ends.
+//! 2. [`router`] buffers the rows of each [`row_group`], and ends a file at its [`file_limit`].
 //! 3. [`encoder`] encodes the columns of many row groups at once, each as a [`chunk`].
 //! 4. [`file`] appends the chunks in order, and hands their [`pages`] to an [`upload`].
 //! 5. [`destination`] publishes the files, or removes them after a failure.
@@ -11,26 +11,30 @@
 //! [`budget`] bounds the bytes at each step. The readers share [`footer`] and [`notes`].
 
 pub mod budget;
+pub mod cancel;
 mod categories;
 mod chunk;
 pub mod destination;
 mod dictionary;
-pub mod encoder;
+mod encoder;
 pub mod fields;
 mod file;
+pub mod file_limit;
 pub mod file_tasks;
 pub mod footer;
 pub mod format;
+mod int96;
 mod nan;
 pub mod notes;
 mod pages;
 pub mod partitions;
-pub mod router;
+mod router;
 mod row_group;
-mod staging;
+pub mod staging;
 mod statistics;
 pub mod stored;
 pub mod upload;
+pub mod write;
 
 use datafusion::common::{Result, exec_datafusion_err};
 use tokio::task::JoinError;

@@ -16,12 +16,14 @@ use super::fields::{map_children, map_columns};
 use crate::columns::merge_in_order;
 
 const CATEGORIES: &str = "gpu_sort.categories";
-const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
+pub const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
 const FOOTER: &str = "gpu_sort.footer";
 
 pub const PANDAS: &str = "pandas";
+/// GeoParquet's entry, whose readers skip the columns that are gone.
+pub const GEO: &str = "geo";
 /// How the entry starts in which Polars lists the values of an `Enum`.
-const POLARS_ENUM: &str = "_PL_ENUM_VALUES";
+pub const POLARS_ENUM: &str = "_PL_ENUM_VALUES";
 
 pub fn read(metadata: &HashMap<String, String>, key: &str) -> Option<Value> {
     serde_json::from_str(metadata.get(key)?).ok()
@@ -142,6 +144,15 @@ pub fn note_rare_type(field: Field) -> Field {
     noted(field, LOGICAL_TYPE, &json!({"type": "rare"}))
 }
 
+/// Notes that a timestamp is to be stored as INT96.
+pub fn note_int96(field: Field) -> Field {
+    noted(field, LOGICAL_TYPE, &json!({"type": "int96"}))
+}
+
+pub fn is_int96(field: &Field) -> bool {
+    read(field.metadata(), LOGICAL_TYPE).is_some_and(|note| note["type"] == "int96")
+}
+
 pub fn has_logical_type(field: &Field) -> bool {
     field.metadata().contains_key(LOGICAL_TYPE)
 }
@@ -203,10 +214,13 @@ pub fn keep_pandas_columns(metadata: &mut HashMap<String, String>, keeps: impl F
     };
     // An index with no name here is only the bounds of a range, which would label other rows.
     keep("index_columns", Value::as_str);
-    keep("columns", |it| {
-        it["field_name"].as_str().or(it["name"].as_str())
-    });
+    keep("columns", pandas_field_name);
     metadata.insert(PANDAS.into(), pandas.to_string());
+}
+
+/// The name in the file of a column that pandas' entry describes.
+pub fn pandas_field_name(column: &Value) -> Option<&str> {
+    column["field_name"].as_str().or(column["name"].as_str())
 }
 
 /// The type of a dictionary with these keys and values.

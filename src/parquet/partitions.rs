@@ -1,17 +1,20 @@
 //! Splits batches by the Hive-style directory, such as `year=2024/month=5`, of each row.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::take;
-use arrow::datatypes::DataType;
+use arrow::compute::{partition, take};
+use arrow::datatypes::{DataType, UInt32Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
 use datafusion::datasource::physical_plan::FileSinkConfig;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::object_store::path::{Path, PathPart};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::Column;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -19,7 +22,7 @@ use super::budget::Budget;
 use super::joined;
 use crate::columns::used_bytes;
 
-const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL_NAME: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Consecutive rows of one directory.
 pub type DirectoryBatch = (Path, RecordBatch);
@@ -27,6 +30,8 @@ pub type DirectoryBatch = (Path, RecordBatch);
 pub struct Partitioner {
     columns: Vec<usize>,
     converter: RowConverter,
+    /// If set, the one column has an index into these in place of a value.
+    directories: Option<Vec<Path>>,
 }
 
 impl Partitioner {
@@ -42,13 +47,34 @@ impl Partitioner {
             fields.push(SortField::new(data_type.clone()));
         }
         let converter = RowConverter::new(fields)?;
-        Ok(Self { columns, converter })
+        Ok(Self {
+            columns,
+            converter,
+            directories: None,
+        })
+    }
+
+    /// The same for one `UInt32` column whose values are indices into `directories`.
+    pub fn with_directories(self, directories: Vec<Path>) -> Self {
+        let directories = Some(directories);
+        Self {
+            directories,
+            ..self
+        }
+    }
+
+    /// Whether rows in the order of `keys` come one directory after another.
+    pub fn is_grouped_by(&self, keys: &Option<LexOrdering>) -> bool {
+        let leading = keys.iter().flatten().take(self.columns.len());
+        let leading = leading.filter_map(|key| key.expr.downcast_ref().map(Column::index));
+        HashSet::<_>::from_iter(leading) == HashSet::from_iter(self.columns.iter().copied())
     }
 
     /// Splits several batches at once, and keeps their order.
     pub fn split_all(
         self,
         batches: SendableRecordBatchStream,
+        is_grouped: bool,
         budget: &Budget,
     ) -> BoxStream<'static, Result<DirectoryBatch>> {
         if self.columns.is_empty() {
@@ -59,7 +85,7 @@ impl Partitioner {
             let (partitioner, queue) = (partitioner.clone(), queue.clone());
             async move {
                 let permit = queue.admit(2 * used_bytes(&batch)).await;
-                let task = SpawnedTask::spawn(async move { partitioner.split(&batch) });
+                let task = SpawnedTask::spawn(async move { partitioner.split(&batch, is_grouped) });
                 Ok(async move { Ok((joined(task.join().await)?, permit)) })
             }
         };
@@ -70,8 +96,18 @@ impl Partitioner {
             .boxed()
     }
 
-    fn split(&self, batch: &RecordBatch) -> Result<Vec<DirectoryBatch>> {
+    fn split(&self, batch: &RecordBatch, is_grouped: bool) -> Result<Vec<DirectoryBatch>> {
         let values = batch.project(&self.columns)?;
+        if is_grouped {
+            let runs = partition(values.columns())?.ranges().into_iter();
+            let rows_of = |run: Range<usize>| {
+                Ok((
+                    self.directory(&values, run.start)?,
+                    batch.slice(run.start, run.len()),
+                ))
+            };
+            return runs.map(rows_of).collect();
+        }
         let keys = self.converter.convert_columns(values.columns())?;
         let mut groups: Vec<(Path, Vec<u32>)> = vec![];
         // Values can differ and still have one name, as two NaNs do.
@@ -80,7 +116,7 @@ impl Partitioner {
             let group = match by_key.get(&key) {
                 Some(&group) => group,
                 None => {
-                    let name = directory(&values, row)?;
+                    let name = self.directory(&values, row)?;
                     let group = *by_name.entry(name.clone()).or_insert_with(|| {
                         groups.push((name, vec![]));
                         groups.len() - 1
@@ -96,6 +132,14 @@ impl Partitioner {
             .map(|(name, rows)| Ok((name, select(batch, rows)?)))
             .collect()
     }
+
+    fn directory(&self, values: &RecordBatch, row: usize) -> Result<Path> {
+        let Some(directories) = &self.directories else {
+            return hive_directory(values, row);
+        };
+        let indices = values.column(0).as_primitive::<UInt32Type>();
+        Ok(directories[indices.value(row) as usize].clone())
+    }
 }
 
 /// The types that DataFusion's own writer takes.
@@ -107,7 +151,7 @@ fn names_a_directory(data_type: &DataType) -> bool {
     }
 }
 
-fn directory(values: &RecordBatch, row: usize) -> Result<Path> {
+fn hive_directory(values: &RecordBatch, row: usize) -> Result<Path> {
     let columns = values.schema_ref().fields().iter().zip(values.columns());
     let level = columns.map(|(field, column)| {
         let (name, value) = (field.name(), ScalarValue::try_from_array(column, row)?);

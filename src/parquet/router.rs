@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 use super::budget::{Budget, GATHERING_ALLOWANCE, MAX_OPEN_FILES, MIB, Permit};
 use super::encoder::Encoder;
 use super::file::File;
+use super::file_limit::Amount;
 use super::file_tasks::FileTasks;
 use super::format::WriteFormat;
 use super::joined;
@@ -30,7 +31,6 @@ pub struct Router<'a> {
     format: &'a WriteFormat,
     keys: Option<LexOrdering>,
     max_row_group_rows: usize,
-    max_file_rows: usize,
     budget: &'a Budget,
     encoder: Encoder,
     files: &'a mut FileTasks,
@@ -50,9 +50,9 @@ struct Partition {
     waiting_since: usize,
     file: Option<File>,
     /// The rows in the file, and those buffered for it.
-    file_rows: usize,
+    in_file: Amount,
     /// The key of the last of those rows, once the file is full.
-    last_key: Vec<ArrayRef>,
+    last_key: Option<Vec<ArrayRef>>,
     /// The key that the open file's last row group ends with. Empty if that had spilled.
     written_key: Vec<ArrayRef>,
 }
@@ -61,7 +61,6 @@ impl<'a> Router<'a> {
     pub fn new(
         format: &'a WriteFormat,
         keys: Option<LexOrdering>,
-        max_file_rows: usize,
         budget: &'a Budget,
         encoder: Encoder,
         files: &'a mut FileTasks,
@@ -71,7 +70,6 @@ impl<'a> Router<'a> {
             format,
             keys,
             max_row_group_rows: max_row_group_rows.unwrap_or(usize::MAX),
-            max_file_rows,
             budget,
             encoder,
             files,
@@ -83,10 +81,21 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// Returns once every file is whole.
-    pub async fn run(mut self, mut split: BoxStream<'_, Result<DirectoryBatch>>) -> Result<()> {
+    /// Returns once every file is whole. With `is_grouped`, each directory's rows are consecutive.
+    pub async fn run(
+        mut self,
+        mut split: BoxStream<'_, Result<DirectoryBatch>>,
+        is_grouped: bool,
+    ) -> Result<()> {
+        let mut previous = None;
         while let Some((directory, mut batch)) = split.try_next().await? {
             let index = self.partition(directory);
+            if let Some(finished) = previous
+                .replace(index)
+                .filter(|&it| is_grouped && it != index)
+            {
+                self.end_file(finished).await?;
+            }
             while batch.num_rows() > 0 {
                 let added = self.add_some(index, &batch).await?;
                 batch = batch.slice(added, batch.num_rows() - added);
@@ -100,8 +109,8 @@ impl<'a> Router<'a> {
             self.end_file(index).await?;
         }
         let has_rows = self.clock > 0;
-        if !has_rows && self.files.destination.is_one_file {
-            self.files.create(&Path::default()).await?.close();
+        if !has_rows && let Some(directory) = self.files.destination.directory_if_empty.clone() {
+            self.files.create(&directory).await?.close();
         }
         self.files.join().await
     }
@@ -119,23 +128,25 @@ impl<'a> Router<'a> {
 
     /// Adds as many leading rows as the file, the row group and the memory allow. Says how many.
     async fn add_some(&mut self, index: usize, batch: &RecordBatch) -> Result<usize> {
-        let partition = &self.partitions[index];
-        let room_in_file = match self.max_file_rows.saturating_sub(partition.file_rows) {
-            // Equal keys stay together, so that the ranges of two files share none.
-            0 => self.leading_ties(batch, &partition.last_key)?,
-            room => room,
-        };
+        let room = self.max_row_group_rows - self.partitions[index].gathered.count;
+        let (mut batch, mut column_bytes) = head(batch, room, GATHERING_ALLOWANCE);
+        let room_in_file = self.room_in_file(index, &batch, &column_bytes).await?;
         if room_in_file == 0 {
             self.end_file(index).await?;
             return Ok(0);
         }
-        let room = room_in_file.min(self.max_row_group_rows - partition.gathered.count);
-        let (batch, column_bytes) = head(batch, room, GATHERING_ALLOWANCE);
-        let rows = batch.num_rows();
+        let fills_file = room_in_file <= batch.num_rows();
+        if room_in_file < batch.num_rows() {
+            (batch, column_bytes) = head(&batch, room_in_file, usize::MAX);
+        }
+        let (rows, added) = (
+            batch.num_rows(),
+            self.amount(batch.num_rows(), &column_bytes),
+        );
         let permit = self.make_room(column_bytes.iter().sum()).await?;
 
-        if self.partitions[index].file_rows + rows >= self.max_file_rows {
-            self.partitions[index].last_key = self.last_key_of(&batch)?;
+        if fills_file {
+            self.partitions[index].last_key = Some(self.last_key_of(&batch)?);
         }
         let partition = &mut self.partitions[index];
         if partition.gathered.batches.is_empty() {
@@ -145,11 +156,44 @@ impl<'a> Router<'a> {
         }
         partition.gathered.push(batch, &column_bytes);
         partition.gathered.permits.push(permit);
-        partition.file_rows += rows;
+        partition.in_file.rows += added.rows;
+        partition.in_file.bytes += added.bytes;
         if partition.gathered.count == self.max_row_group_rows {
             self.end_row_group(index).await?;
         }
         Ok(rows)
+    }
+
+    /// How many more rows the file takes, of which `batch` has the first.
+    async fn room_in_file(
+        &mut self,
+        index: usize,
+        batch: &RecordBatch,
+        column_bytes: &[usize],
+    ) -> Result<usize> {
+        let (partition, limit) = (&self.partitions[index], &self.files.limit);
+        if let Some(last_key) = &partition.last_key {
+            // Equal keys stay together, so that the ranges of two files share none.
+            return self.leading_ties(batch, last_key);
+        }
+        let next = self.amount(batch.num_rows(), column_bytes);
+        if limit.room(partition.in_file, next) <= next.rows {
+            let mut first_rows = RowGroupBuffer::default();
+            first_rows.push(batch.clone(), column_bytes);
+            let sample = std::cmp::max_by_key(&first_rows, &partition.gathered, |rows| rows.count);
+            if limit.needs_sample(self.amount(sample.count, &sample.column_bytes).bytes) {
+                let (in_memory, encoded) = self.encoder.measure(sample).await?;
+                limit.record(in_memory, encoded);
+            }
+        }
+        Ok(limit.room(partition.in_file, next).max(1))
+    }
+
+    /// Counts only the columns that go into the files.
+    fn amount(&self, rows: usize, column_bytes: &[usize]) -> Amount {
+        let stored = self.format.columns.iter();
+        let bytes = stored.filter_map(|&column| column_bytes.get(column)).sum();
+        Amount { rows, bytes }
     }
 
     /// Spills or encodes the rows that have waited longest, until `bytes` more fit.
@@ -206,12 +250,9 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    /// Rows that have spilled come back a column at a time.
     async fn append(&mut self, file: &mut File, rows: RowGroupBuffer) -> Result<()> {
         let inputs = &self.format.columns;
-        let step = if rows.has_spilled() { 1 } else { inputs.len() };
-        for first in (0..inputs.len()).step_by(step) {
-            let columns = first..first + step;
+        for columns in rows.column_steps(inputs.len()) {
             let bytes = inputs[columns.clone()]
                 .iter()
                 .map(|&input| rows.column_bytes[input]);
@@ -281,8 +322,10 @@ impl<'a> Router<'a> {
         if let Some(file) = self.take_file(index) {
             file.close();
         }
+        let gathered = &self.partitions[index].gathered;
+        let in_file = self.amount(gathered.count, &gathered.column_bytes);
         let partition = &mut self.partitions[index];
-        partition.file_rows = partition.gathered.count;
+        (partition.in_file, partition.last_key) = (in_file, None);
         partition.written_key.clear();
     }
 

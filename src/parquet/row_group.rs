@@ -53,6 +53,15 @@ impl RowGroupBuffer {
         !self.spills.is_empty()
     }
 
+    /// The file's `columns`, in the ranges to encode at once. Rows that have spilled come back a
+    /// column at a time.
+    pub fn column_steps(&self, columns: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let step = if self.has_spilled() { 1 } else { columns };
+        (0..columns)
+            .step_by(step)
+            .map(move |first| first..first + step)
+    }
+
     /// Moves the rows that are in memory to a new file. It blocks.
     pub fn spill(&mut self, disk: &Arc<DiskManager>) -> Result<()> {
         let file = disk.create_tmp_file("SortedParquetSink")?;

@@ -1,6 +1,6 @@
 //! A hidden local folder, in which the files of a write wait until all are whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -41,12 +41,8 @@ impl Staging {
 
     /// Puts the one file in place of the target, with that file's owner and mode.
     pub fn replace_file(self) -> io::Result<()> {
-        let (new, old) = (File::open(self.path(0))?, self.target.metadata()?);
-        // Only root may give a file away, but anyone may pass it to a group of theirs.
-        fchown(&new, Some(old.uid()), Some(old.gid()))
-            .or_else(|_| fchown(&new, None, Some(old.gid())))
-            .ok();
-        new.set_permissions(old.permissions())?;
+        let new = File::open(self.path(0))?;
+        copy_access(&self.target.metadata()?, &new)?;
         // The old file may be the only other copy of these rows.
         new.sync_all()?;
         fs::rename(self.path(0), &self.target)
@@ -69,6 +65,15 @@ impl Staging {
         }
         outcome
     }
+}
+
+/// Gives `new` the owner and the mode of `old`.
+pub fn copy_access(old: &Metadata, new: &File) -> io::Result<()> {
+    // Only root may give a file away, but anyone may pass it to a group of theirs.
+    fchown(new, Some(old.uid()), Some(old.gid()))
+        .or_else(|_| fchown(new, None, Some(old.gid())))
+        .ok();
+    new.set_permissions(old.permissions())
 }
 
 /// Moves `from` to `to`, as whole folders wherever `to` lacks them.

@@ -11,6 +11,7 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{DataType, Date64Type, Field, IntervalUnit, Schema, TimeUnit};
 use datafusion::common::{DataFusionError, Result, exec_err, not_impl_err, plan_err};
 use datafusion::parquet::arrow::ArrowSchemaConverter;
+use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::fields::{leaves, map_children, map_columns, map_leaves};
@@ -181,15 +182,16 @@ fn annotated(node: &TypePtr, field: &Field) -> Result<TypePtr> {
     let id = info.has_id().then(|| info.id());
     let noted = notes::logical_type(field);
     if node.is_primitive() {
-        return Ok(match noted {
-            None => node.clone(),
-            noted => Type::primitive_type_builder(node.name(), node.get_physical_type())
-                .with_repetition(info.repetition())
-                .with_logical_type(noted)
-                .with_id(id)
-                .build()?
-                .into(),
-        });
+        let physical = match field.data_type() {
+            DataType::Timestamp(..) if notes::is_int96(field) => PhysicalType::INT96,
+            _ if noted.is_some() => node.get_physical_type(),
+            _ => return Ok(node.clone()),
+        };
+        let leaf = Type::primitive_type_builder(node.name(), physical)
+            .with_repetition(info.repetition())
+            .with_logical_type(noted)
+            .with_id(id);
+        return Ok(leaf.build()?.into());
     }
     let children: Vec<Field> = match field.data_type() {
         DataType::Struct(fields) => fields.iter().map(|child| child.as_ref().clone()).collect(),

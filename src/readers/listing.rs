@@ -22,9 +22,11 @@ fn names_below<'a>(root: &'a ListingTableUrl, path: &'a Path) -> impl Iterator<I
 
 /// Whether `path` is in or is something that Hive, Spark and pyarrow skip, such as `_temporary`.
 pub fn is_hidden(root: &ListingTableUrl, path: &Path) -> bool {
-    let hides =
-        |name: &str| name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
-    names_below(root, path).any(hides)
+    names_below(root, path).any(is_hidden_name)
+}
+
+pub fn is_hidden_name(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 
 /// Whether `root`, with any pattern in it, names the file `path`.
@@ -117,14 +119,24 @@ pub async fn files(session: &dyn Session, root: &ListingTableUrl) -> Result<Vec<
             .iter()
             .any(|file| file.location.prefix_matches(&folder))
         {
-            return plan_err!(
-                "'/{folder}' is a table in {format}'s format. Its files also hold rows that were \
-                 deleted or replaced, so read it with a library for {format}"
-            );
+            return refuse_table(&folder, format);
         }
     }
     files.sort_by(|a, b| a.location.cmp(&b.location));
     Ok(files)
+}
+
+/// Fails if `path` is or is inside a table of a table format.
+pub fn check_outside_tables(path: &std::path::Path) -> Result<()> {
+    let table = path.ancestors().find_map(local_table);
+    table.map_or(Ok(()), |(folder, format)| refuse_table(&folder, format))
+}
+
+fn refuse_table<T>(folder: &Path, format: &str) -> Result<T> {
+    plan_err!(
+        "'/{folder}' is a table in {format}'s format. Its files also hold rows that were deleted \
+         or replaced, so use a library for {format}"
+    )
 }
 
 /// The same as [`table_of`], for a folder on this machine.
@@ -148,17 +160,23 @@ fn table_of(file: &Path) -> Option<(Path, &'static str)> {
     })
 }
 
+/// The name and the value, still escaped, of each partition folder between `root` and `file`.
+pub fn partition_folders<'a>(
+    root: &'a ListingTableUrl,
+    file: &'a ObjectMeta,
+) -> Vec<(&'a str, &'a str)> {
+    let mut folders = Vec::from_iter(names_below(root, &file.location));
+    folders.pop();
+    Vec::from_iter(folders.iter().filter_map(|folder| folder.split_once('=')))
+}
+
 /// The names of the partition folders, such as `year` for `year=2024`, that all `files` are in.
 ///
 /// DataFusion skips a file that lacks one, so that is an error here.
 pub fn partition_names(root: &ListingTableUrl, files: &[ObjectMeta]) -> Result<Vec<String>> {
-    let names_of = |file: &ObjectMeta| {
-        let mut folders = Vec::from_iter(names_below(root, &file.location));
-        folders.pop();
-        let names = folders
-            .iter()
-            .filter_map(|folder| Some(folder.split_once('=')?.0.to_string()));
-        Vec::from_iter(names)
+    let names_of = |file| {
+        let folders = partition_folders(root, file).into_iter();
+        Vec::from_iter(folders.map(|(name, _)| name.to_string()))
     };
     let names = files.first().map(names_of).unwrap_or_default();
     match files.iter().find(|file| names_of(file) != names) {

@@ -9,10 +9,7 @@ use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::Result;
 
 use crate::parquet::fields::{map_children, map_columns};
-use crate::parquet::notes::{self, PANDAS};
-
-/// GeoParquet's entry, whose readers skip the columns that are gone.
-const GEO: &str = "geo";
+use crate::parquet::notes::{self, GEO, PANDAS};
 
 /// Where the values of a result's column come from.
 #[derive(Clone, Debug, PartialEq)]

@@ -13,9 +13,10 @@ use crate::parquet::notes::PANDAS;
 use crate::table::Table;
 
 /// A range index other than the default 0, 1, 2 and so on.
-pub(super) struct RangeIndex {
+pub struct RangeIndex {
     /// The column that is to hold them.
     pub field: Field,
+    pub is_named: bool,
     pub start: i64,
     pub step: i64,
 }
@@ -46,7 +47,12 @@ impl RangeIndex {
         }));
         schema.metadata.insert(PANDAS.into(), pandas.to_string());
         let field = Field::new(name, DataType::Int64, true);
-        Some(Self { field, start, step })
+        Some(Self {
+            field,
+            is_named: !label.is_null(),
+            start,
+            step,
+        })
     }
 
     /// `schema`, with the column at its end.
@@ -65,7 +71,7 @@ fn split(metadata: &HashMap<String, String>) -> Option<(Value, Value)> {
 }
 
 /// Drops a range that does not label exactly these `rows`, since it is that of another table.
-pub(super) fn drop_foreign_range(metadata: &mut HashMap<String, String>, rows: Option<i64>) {
+pub fn drop_foreign_range(metadata: &mut HashMap<String, String>, rows: Option<i64>) {
     let length = |range: &Value| {
         let [start, stop, step] = ["start", "stop", "step"].map(|key| range[key].as_i64());
         let span = stop?.checked_sub(start?)?.checked_mul(step?.signum())?;

@@ -6,6 +6,8 @@ mod emulated;
 mod emulated_gpus;
 mod fallback;
 #[cfg(feature = "parquet")]
+mod file_sort;
+#[cfg(feature = "parquet")]
 mod files;
 mod fresh_process;
 mod functions;

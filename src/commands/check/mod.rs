@@ -15,13 +15,13 @@ use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 use self::trial::{Outcome, Trial};
-use super::keys::Key;
 use crate::GpuSortExt;
 use crate::device::{
     Device, DeviceInfo, DeviceSelector, Proof, Vendor, cache_folder, devices, kernels_are_cached,
     loaded_libraries,
 };
 use crate::engine::{Gpu, comparator_program};
+use crate::files::Key;
 use crate::readers::with_file_readers;
 
 /// The arguments of `check`.
@@ -47,8 +47,8 @@ pub struct Check {
 }
 
 impl Check {
-    /// Returns whether any GPU gave every answer right.
-    pub(super) async fn run(self, out: &mut (dyn Write + Send)) -> Result<bool> {
+    /// Writes its report to `out`, and returns whether any GPU gave every answer right.
+    pub async fn run(self, out: &mut (dyn Write + Send)) -> Result<bool> {
         let trials = self.trials().await?;
         let (version, cores) = (env!("CARGO_PKG_VERSION"), get_available_parallelism());
         let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);

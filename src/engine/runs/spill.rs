@@ -151,11 +151,6 @@ fn replace_views(
 /// those that are left when the driver and the rest of the program have had theirs.
 pub(super) fn max_files() -> usize {
     const FOR_OTHERS: u64 = 96;
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the call only fills the struct.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    (limit.rlim_cur.saturating_sub(FOR_OTHERS) / 2).clamp(8, 44) as usize
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    (limit.current.unwrap_or(u64::MAX).saturating_sub(FOR_OTHERS) / 2).clamp(8, 44) as usize
 }

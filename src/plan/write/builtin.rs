@@ -111,7 +111,7 @@ pub async fn write(
     let columns = stored_columns(config)?;
     let schema = Arc::new(config.output_schema().project(&columns)?);
     let budget = Budget::new(context, config);
-    let mut split = Partitioner::new(config)?.split_all(rows, &budget);
+    let mut split = Partitioner::new(config)?.split_all(rows, false, &budget);
     let mut destination = Destination::open(context, config)?;
     // An encryption factory files each key under the path that it is given.
     let parquet = sink.downcast_ref::<ParquetSink>();

@@ -1,11 +1,11 @@
-//! The sink. It sets up one write, which leaves either all of its files or none.
+//! The sink, which hands its rows to our Parquet writer or to one of DataFusion's encoders.
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::Result;
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::file_format::parquet::ParquetSink;
 use datafusion::datasource::physical_plan::FileSinkConfig;
@@ -14,17 +14,12 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlanProperties};
-use tokio::sync::oneshot;
 
 use super::{builtin, order};
-use crate::parquet::budget::Budget;
-use crate::parquet::destination::Destination;
-use crate::parquet::encoder::Encoder;
-use crate::parquet::file_tasks::FileTasks;
+use crate::parquet::cancel::outliving_caller;
 use crate::parquet::format::WriteFormat;
-use crate::parquet::joined;
 use crate::parquet::partitions::Partitioner;
-use crate::parquet::router::Router;
+use crate::parquet::write::ParquetWrite;
 use crate::plan::Plan;
 #[cfg(feature = "proto")]
 use crate::plan::proto;
@@ -76,32 +71,20 @@ impl SortedSink {
 
     async fn write_parquet(
         &self,
-        format: Arc<WriteFormat>,
+        format: WriteFormat,
         rows: SendableRecordBatchStream,
         context: &TaskContext,
     ) -> Result<u64> {
-        let budget = Budget::new(context, &self.config);
-        let split = Partitioner::new(&self.config)?.split_all(rows, &budget);
-        let time = MetricBuilder::new(&self.metrics).elapsed_compute(0);
-        let encoder = Encoder::new(format.clone(), budget.threads, time)?;
-        let destination = Destination::open(context, &self.config)?;
-        let max_file_rows = destination.max_file_rows;
-        let mut files = FileTasks::new(destination, format.clone(), &budget);
-        let keys = self.keys.clone();
-
-        // A task of its own outlives a cancelled query, to remove what has been written.
-        let (mut query, _is_wanted) = oneshot::channel::<()>();
-        let write = tokio::spawn(async move {
-            let router = Router::new(&format, keys, max_file_rows, &budget, encoder, &mut files);
-            let routed = tokio::select! {
-                routed = router.run(split) => routed,
-                () = query.closed() => exec_err!("the write was cancelled"),
-            };
-            files
-                .publish_or_discard(routed, move || query.is_closed())
-                .await
-        });
-        let written = joined(write.await)?;
+        let partitioner = Partitioner::new(&self.config)?;
+        let mut write = ParquetWrite::new(
+            &self.config,
+            context,
+            format,
+            partitioner,
+            self.keys.clone(),
+        )?;
+        write.encode_time = MetricBuilder::new(&self.metrics).elapsed_compute(0);
+        let written = outliving_caller(|cancellation| write.run(rows, cancellation)).await?;
         let counter = |name| MetricBuilder::new(&self.metrics).global_counter(name);
         counter("rows_written").add(written.rows);
         counter("bytes_written").add(written.bytes);
@@ -134,7 +117,7 @@ impl DataSink for SortedSink {
             true => builtin::write_parquet(&self.config, options, &self.keys, rows, context).await,
             false => {
                 let format = WriteFormat::new(&self.config, options, &self.keys)?;
-                self.write_parquet(Arc::new(format), rows, context).await
+                self.write_parquet(format, rows, context).await
             }
         }
     }

@@ -19,8 +19,8 @@ use crate::parquet::notes::CategoryNote;
 
 /// Metadata keys that carry a dictionary's original key type and ordered flag from the corrected
 /// footer to the table's schema.
-const DECLARED_KEYS: &str = "gpu_sort.declared_keys";
-const DECLARED_ORDERED: &str = "gpu_sort.declared_ordered";
+pub const DECLARED_KEYS: &str = "gpu_sort.declared_keys";
+pub const DECLARED_ORDERED: &str = "gpu_sort.declared_ordered";
 
 /// `column`, marked if it is a dictionary of strings that is ordered or has keys of under 32 bits.
 pub fn with_declaration(column: &Field) -> Field {
@@ -37,8 +37,8 @@ pub fn with_declaration(column: &Field) -> Field {
     marked
 }
 
-/// The dictionaries of each marked column of a file, if every value of the column is in them.
-pub type Dictionaries = HashMap<String, Vec<ArrayRef>>;
+/// The dictionaries of each marked column of a file. `None` unless every value is in them.
+pub type Dictionaries = HashMap<String, Option<Vec<ArrayRef>>>;
 
 pub async fn read(
     store: &Arc<dyn ObjectStore>,
@@ -64,16 +64,18 @@ pub async fn read(
         let chunks = footer.row_groups().iter().map(|group| group.column(leaf));
         let chunks = Vec::from_iter(chunks.filter(|chunk| chunk.num_values() > 0));
         let ranges: Option<Vec<_>> = chunks.iter().map(|chunk| dictionary_range(chunk)).collect();
-        let Some(ranges) = ranges else { continue };
+        let Some(ranges) = ranges else {
+            found.insert(name.clone(), None);
+            continue;
+        };
         let pages = store.get_ranges(&file.location, &ranges).await?;
         let values = chunks
             .iter()
             .zip(pages)
             .map(|(chunk, page)| decode(chunk, page));
-        if let Some(mut dictionaries) = values.collect::<Option<Vec<_>>>() {
-            dictionaries.dedup();
-            found.insert(name.clone(), dictionaries);
-        }
+        let mut dictionaries = values.collect::<Option<Vec<_>>>();
+        dictionaries.iter_mut().for_each(Vec::dedup);
+        found.insert(name.clone(), dictionaries);
     }
     Ok(found)
 }
@@ -122,7 +124,9 @@ pub fn noted(table: &Schema, files: &[Dictionaries]) -> Result<Schema> {
         let keys = column.metadata_mut().remove(DECLARED_KEYS);
         let is_ordered = column.metadata_mut().remove(DECLARED_ORDERED).is_some();
         let categories = keys.and_then(|keys| {
-            let all = files.iter().map(|file| file.get(column.name()).cloned());
+            let all = files
+                .iter()
+                .filter_map(|file| file.get(column.name()).cloned());
             CategoryNote::merge(
                 &keys.parse().ok()?,
                 &all.collect::<Option<Vec<_>>>()?.concat(),

@@ -6,15 +6,16 @@ mod ordering;
 mod schema;
 mod statistics;
 mod times;
+pub mod unify;
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics, internal_datafusion_err, not_impl_err};
 use datafusion::config::TableParquetOptions;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::file_format::parquet::{ParquetFormat, transform_schema_to_view};
 use datafusion::datasource::file_format::{FileFormat, FileMeta};
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileScanConfigBuilder, ParquetSource};
@@ -22,10 +23,12 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::object_store::ObjectMeta;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
+pub use self::categories::DECLARED_ORDERED;
 use self::categories::Dictionaries;
 use self::times::TimeColumns;
+use super::range_index::drop_foreign_range;
 use super::reader::{Files, Reader, in_file};
-use crate::parquet::footer::{Corrected, CorrectingReaders, Footer};
+use crate::parquet::footer::{Corrected, CorrectingReaders, Footer, row_count};
 use crate::plan::Plan;
 
 #[derive(Debug)]
@@ -33,6 +36,35 @@ pub struct ParquetReader {
     options: TableParquetOptions,
     /// Set once the table's files have been seen.
     times: OnceLock<TimeColumns>,
+}
+
+/// What the footers and the dictionary pages of a table's files say.
+pub struct Survey {
+    /// As the files have them, with nothing corrected.
+    pub footers: Vec<Footer>,
+    /// Each file's own. Its columns are marked for [`Self::with_categories`].
+    pub schemas: Vec<Schema>,
+    dictionaries: Vec<Dictionaries>,
+}
+
+impl Survey {
+    /// `table`, which unifies the schemas, with a note of each column's categories.
+    pub fn with_categories(&self, table: &Schema) -> Result<Schema> {
+        categories::noted(table, &self.dictionaries)
+    }
+
+    /// The first file that has categories for `column`, and the first whose categories differ.
+    pub fn files_with_categories(&self, column: &str) -> Vec<usize> {
+        let each = self.dictionaries.iter().enumerate();
+        let mut each = each.filter_map(|(file, all)| Some((file, all.get(column)?)));
+        let first = each.next();
+        let other = each.find(|(_, other)| first.is_some_and(|(_, first)| first != *other));
+        first
+            .into_iter()
+            .chain(other)
+            .map(|(file, _)| file)
+            .collect()
+    }
 }
 
 impl ParquetReader {
@@ -69,26 +101,37 @@ impl ParquetReader {
         Ok((own.clone(), corrected(own)?))
     }
 
+    /// Also fixes the unit in which this reader returns INT96.
+    pub async fn survey_table(&self, files: Files<'_>) -> Result<Survey> {
+        let (footers, dictionaries, times) = self.survey_all(files).await?;
+        let options = self.options(Some(self.times.get_or_init(|| times)));
+        let schemas = footers
+            .iter()
+            .map(|(_, corrected)| schema::of_file(corrected, &options.global));
+        let schemas = schemas.collect::<Result<_>>()?;
+        let footers = footers.into_iter().map(|(own, _)| own).collect();
+        Ok(Survey {
+            footers,
+            schemas,
+            dictionaries,
+        })
+    }
+
     async fn survey(
         &self,
         files: Files<'_>,
         file: &ObjectMeta,
-    ) -> Result<(Footer, (Dictionaries, TimeColumns))> {
-        let (own, footer) = self.footers(files, file).await?;
-        let dictionaries = categories::read(files.store, file, &footer).await?;
-        Ok((
-            footer,
-            (
-                dictionaries,
-                TimeColumns::of(files.store, file, &own).await?,
-            ),
-        ))
+    ) -> Result<((Footer, Footer), (Dictionaries, TimeColumns))> {
+        let (own, corrected) = self.footers(files, file).await?;
+        let dictionaries = categories::read(files.store, file, &corrected).await?;
+        let times = TimeColumns::of(files.store, file, &own).await?;
+        Ok(((own, corrected), (dictionaries, times)))
     }
 
     async fn survey_all(
         &self,
         files: Files<'_>,
-    ) -> Result<(Vec<Footer>, Vec<Dictionaries>, TimeColumns)> {
+    ) -> Result<(Vec<(Footer, Footer)>, Vec<Dictionaries>, TimeColumns)> {
         let read = |file| {
             self.survey(files, file)
                 .map_err(|error| in_file(file, error))
@@ -137,10 +180,18 @@ impl Reader for ParquetReader {
                 .infer_schema(files.session, files.store, files.all)
                 .await;
         }
-        let (footers, dictionaries, times) = self.survey_all(files).await?;
-        let options = self.options(Some(self.times.get_or_init(|| times)));
-        let schema = schema::of_table(files.all, &footers, &options.global)?;
-        Ok(Arc::new(categories::noted(&schema, &dictionaries)?))
+        let mut survey = self.survey_table(files).await?;
+        for (schema, footer) in survey.schemas.iter_mut().zip(&survey.footers) {
+            let rows = (files.all.len() == 1).then(|| row_count(footer));
+            drop_foreign_range(&mut schema.metadata, rows);
+        }
+        let schema = survey.with_categories(&schema::of_table(files.all, &survey.schemas)?)?;
+        Ok(Arc::new(
+            match self.options.global.schema_force_view_types {
+                true => transform_schema_to_view(&schema),
+                false => schema,
+            },
+        ))
     }
 
     async fn statistics(&self, files: Files<'_>, schema: SchemaRef) -> Result<FileMeta> {

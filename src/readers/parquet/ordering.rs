@@ -10,7 +10,7 @@ use datafusion::parquet::file::metadata::{ParquetMetaData, SortingColumn};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
-use super::statistics::is_ours;
+use super::statistics::{has_same_values, is_ours};
 use crate::parquet::footer::arrow_schema;
 
 pub fn of_file(footer: &ParquetMetaData, table: &Schema) -> Option<LexOrdering> {
@@ -59,7 +59,7 @@ fn key_of(
         wanted.data_type(),
         stored.field_with_name(name).ok()?.data_type(),
     );
-    let is_as_stored = wanted == stored || (wanted.is_string() && stored.is_string());
+    let is_as_stored = has_same_values(wanted, stored);
     // Writers differ on NaN and -0, and order categories by their place.
     let has_one_order = !stored.is_floating() && !matches!(stored, DataType::Dictionary(..));
     (is_as_stored && !stored.is_nested() && (has_one_order || is_ours(footer))).then(|| {

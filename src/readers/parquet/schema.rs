@@ -1,32 +1,28 @@
 //! The Arrow types of a file, with all that its Parquet types say, and those of several files.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, TimeUnit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use datafusion::common::{Result, config_err, plan_datafusion_err};
+use datafusion::common::{Result, config_err};
 use datafusion::config::ParquetOptions;
-use datafusion::datasource::file_format::parquet::{
-    Int96Coercer, transform_binary_to_string, transform_schema_to_view,
-};
+use datafusion::datasource::file_format::parquet::{Int96Coercer, transform_binary_to_string};
 use datafusion::object_store::ObjectMeta;
 use datafusion::parquet::arrow::{
     ARROW_SCHEMA_META_KEY, PARQUET_FIELD_ID_META_KEY, encode_arrow_schema,
 };
-use datafusion::parquet::basic::LogicalType;
+use datafusion::parquet::basic::{ConvertedType, LogicalType};
 use datafusion::parquet::errors::{self, ParquetError};
 use datafusion::parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData};
 use datafusion::parquet::schema::types::ColumnDescriptor;
 
-use super::categories;
+use super::{categories, unify};
 use crate::parquet::fields::{map_columns, map_leaves, without_metadata};
-use crate::parquet::footer::{Footer, arrow_schema};
+use crate::parquet::footer::{Footer, arrow_schema, row_count};
 use crate::parquet::notes::{self, note_logical_type};
 use crate::parquet::stored::{is_rare, with_wide_keys};
 use crate::readers::arrow_ipc::check_integers;
-use crate::readers::range_index::drop_foreign_range;
 
 /// `footer`, with an embedded Arrow schema that loses nothing and whose keys cannot overflow.
 pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
@@ -59,12 +55,8 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
         )
     });
     let corrected = corrected.map_err(|error| ParquetError::External(error.into()))?;
-    // Some writers leave the total at zero, and Arrow's reader then stops at once.
-    let rows = footer
-        .row_groups()
-        .iter()
-        .map(|group| group.num_rows())
-        .sum();
+    // Arrow's reader stops at the file's total.
+    let rows = row_count(&footer);
     if corrected == stored && rows == file.num_rows() {
         return Ok(footer);
     }
@@ -101,8 +93,15 @@ fn annotated(mut leaf: Field, stored: &ColumnDescriptor) -> Field {
     if info.has_id() {
         add(PARQUET_FIELD_ID_META_KEY, &info.id().to_string());
     }
+    // Old writers have only these.
+    let converted = match stored.converted_type() {
+        ConvertedType::JSON => Some(LogicalType::Json),
+        ConvertedType::BSON => Some(LogicalType::Bson),
+        ConvertedType::ENUM => Some(LogicalType::Enum),
+        _ => None,
+    };
     // These are the entries that Parquet's writer looks for.
-    match stored.logical_type_ref() {
+    match stored.logical_type_ref().or(converted.as_ref()) {
         Some(LogicalType::Uuid) => add("ARROW:extension:name", "arrow.uuid"),
         Some(LogicalType::Json) => {
             add("ARROW:extension:name", "arrow.json");
@@ -116,58 +115,18 @@ fn annotated(mut leaf: Field, stored: &ColumnDescriptor) -> Field {
 }
 
 /// The columns of all the files, with the metadata on which they agree.
-pub fn of_table(
-    files: &[ObjectMeta],
-    footers: &[Footer],
-    options: &ParquetOptions,
-) -> Result<Schema> {
-    let mut columns: Vec<(Field, usize)> = vec![];
-    let mut places = HashMap::new();
-    let mut metadata = None;
-    for (file, footer) in files.iter().zip(footers) {
-        let mut schema = as_configured(footer, options)?;
-        let rows = (files.len() == 1).then(|| footer.file_metadata().num_rows());
-        drop_foreign_range(&mut schema.metadata, rows);
-        keep_common(
-            metadata.get_or_insert_with(|| schema.metadata.clone()),
-            &schema.metadata,
-        );
-        for field in schema.fields() {
-            let place = *places.entry(field.name().clone()).or_insert_with(|| {
-                columns.push((field.as_ref().clone(), 0));
-                columns.len() - 1
-            });
-            let (merged, files_with_it) = &mut columns[place];
-            *files_with_it += 1;
-            keep_common(merged.metadata_mut(), field.metadata());
-            let field = field
-                .as_ref()
-                .clone()
-                .with_metadata(merged.metadata().clone());
-            merged.try_merge(&field).map_err(|error| {
-                plan_datafusion_err!(
-                    "/{} does not match the files before it: {error}",
-                    file.location
-                )
-            })?;
-        }
+pub fn of_table(files: &[ObjectMeta], schemas: &[Schema]) -> Result<Schema> {
+    let mut each = schemas.iter().map(Schema::metadata);
+    let mut metadata = each.next().cloned().unwrap_or_default();
+    for other in each {
+        metadata.retain(|key, value| other.get(key) == Some(value));
     }
-    let fields = Vec::from_iter(columns.into_iter().map(|(field, files_with_it)| {
-        let is_nullable = field.is_nullable() || files_with_it < files.len();
-        field.with_nullable(is_nullable)
-    }));
-    Ok(Schema::new_with_metadata(
-        fields,
-        metadata.unwrap_or_default(),
-    ))
+    let columns = unify::columns(files, schemas, unify::Metadata::Shared)?;
+    Ok(Schema::new_with_metadata(columns, metadata))
 }
 
-fn keep_common(kept: &mut HashMap<String, String>, other: &HashMap<String, String>) {
-    kept.retain(|key, value| other.get(key) == Some(value));
-}
-
-/// One file's schema under DataFusion's options for reading.
-fn as_configured(footer: &Footer, options: &ParquetOptions) -> Result<Schema> {
+/// One file's schema under DataFusion's options for reading, with strings as the file declares them.
+pub fn of_file(footer: &Footer, options: &ParquetOptions) -> Result<Schema> {
     let mut schema = arrow_schema(footer)?;
     let unit = match options
         .coerce_int96
@@ -190,8 +149,5 @@ fn as_configured(footer: &Footer, options: &ParquetOptions) -> Result<Schema> {
     if options.binary_as_string {
         schema = transform_binary_to_string(&schema);
     }
-    Ok(match options.schema_force_view_types {
-        true => transform_schema_to_view(&schema),
-        false => schema,
-    })
+    Ok(schema)
 }

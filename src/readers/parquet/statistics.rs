@@ -1,6 +1,6 @@
 //! The statistics of a file that a query may rely on.
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
@@ -9,7 +9,7 @@ use datafusion::parquet::errors::Result;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use crate::parquet::footer::{
-    Footer, Trust, holds_floats, trust_in_null_count, with_trusted_statistics,
+    Footer, Trust, arrow_schema, holds_floats, trust_in_null_count, with_trusted_statistics,
 };
 use crate::parquet::format::WRITER_NAME;
 
@@ -42,9 +42,15 @@ fn has_misordered_bounds(chunk: &ColumnChunkMetaData) -> bool {
     })
 }
 
+/// Whether the types differ at most in the layout of strings or bytes.
+pub fn has_same_values(a: &DataType, b: &DataType) -> bool {
+    a == b || (a.is_string() && b.is_string()) || (a.is_binary() && b.is_binary())
+}
+
 /// DataFusion's summary, less what it took from only some of the row groups.
 pub fn of_file(footer: &Footer, schema: &SchemaRef) -> datafusion::error::Result<Statistics> {
     let mut summary = DFParquetMetadata::statistics_from_parquet_metadata(footer, schema)?;
+    let stored = arrow_schema(footer)?;
     for (leaf, column) in footer
         .file_metadata()
         .schema_descr()
@@ -56,12 +62,18 @@ pub fn of_file(footer: &Footer, schema: &SchemaRef) -> datafusion::error::Result
             continue;
         };
         let summary = &mut summary.column_statistics[index];
+        // DataFusion would read the bounds as if they had the table's type, in the table's unit.
+        let (field, own) = (
+            schema.field(index),
+            stored.field_with_name(&column.path().parts()[0])?,
+        );
+        let is_as_stored = has_same_values(own.data_type(), field.data_type());
         for group in footer.row_groups() {
             let chunk = group.column(leaf).statistics();
             let nulls = chunk.and_then(|chunk| chunk.null_count_opt());
             let has_bounds = chunk
                 .is_some_and(|chunk| chunk.min_bytes_opt().and(chunk.max_bytes_opt()).is_some());
-            if !has_bounds && nulls != Some(group.num_rows() as u64) {
+            if !is_as_stored || (!has_bounds && nulls != Some(group.num_rows() as u64)) {
                 (summary.min_value, summary.max_value) = (Precision::Absent, Precision::Absent);
             }
             if chunk.is_none() {

@@ -1,0 +1,114 @@
+"""`sort_files` over a target that exists. The shell's tests stop it at each step."""
+
+import os
+import re
+from pathlib import Path
+
+import datafusion_gpu_sort as gpu
+import pyarrow as pa
+import pytest
+from datasets import column, contents, shuffled, write
+from deltalake import DeltaTable, write_deltalake
+
+
+def mode_of(path):
+    return os.stat(path).st_mode & 0o777
+
+
+def test_in_place_keeps_other_files_and_all_modes(sort_files):
+    write("d/p=1/a.parquet", {"k": [3, 1]})
+    write("d/p=1/b.parquet", {"k": [2]})
+    write("d/_temporary/c.parquet", {"k": [9]})
+    Path("d/empty").mkdir()
+    Path("d/p=1/notes.txt").write_text("mine")
+    Path("d/link").symlink_to("p=1/notes.txt")
+    for path, mode in [("d", 0o750), ("d/p=1", 0o710), ("d/p=1/b.parquet", 0o600)]:
+        os.chmod(path, mode)
+    kept = {name: it for name, it in contents().items() if not re.match(r"d/p=1/.\.par", name)}
+    (file,) = sort_files("d", "d", "k", replace=True).files
+    assert column(file) == [1, 2, 3]
+    assert contents() == {**kept, os.path.relpath(file): Path(file).read_bytes()}
+    assert Path("d/link").is_symlink()
+    assert [mode_of(path) for path in ["d", "d/p=1", file]] == [0o750, 0o710, 0o600]
+
+
+@pytest.mark.parametrize("source", ["d/p=1", "d/p=1/a.parquet", "d/**/a.parquet"])
+@pytest.mark.parametrize("target", ["d", "link"])
+def test_files_that_were_not_read_stay(sort_files, source, target):
+    write("d/p=1/a.parquet", {"k": [2, 1]})
+    write("d/p=2/b.parquet", {"k": [4, 3]})
+    Path("link").symlink_to("d")
+    sort_files(source, target, "k", replace=True)
+    assert column(Path("d/p=1").iterdir()) == [1, 2]
+    assert column(Path("d/p=2").iterdir()) == [4, 3]
+    assert sorted(os.listdir("d")) == ["p=1", "p=2"]
+
+
+def test_new_files_are_merged_into_the_target(sort_files):
+    write("d/a.parquet", {"k": [3, 1]})
+    write("new.parquet", {"k": [2]})
+    sort_files(["d", "new.parquet"], "d", "k", replace=True)
+    assert column(Path("d").iterdir()) == [1, 2, 3]
+    assert column("new.parquet") == [2]
+
+
+def test_an_earlier_result_is_replaced(sort_files):
+    write("in.parquet", {"k": [1, 2], "p": [0, 0]})
+    Path("out").mkdir(0o700)
+    sort_files("in.parquet", "out", "k", partition_by="p")
+    Path("out/README").write_text("mine")
+    (file,) = sort_files("in.parquet", "out", [("k", "descending")], replace=True).files
+    assert sorted(os.listdir("out")) == sorted([Path(file).name, "README"])
+    assert (column(file), mode_of("out")) == ([2, 1], 0o700)
+
+
+def test_a_file_in_place_keeps_its_mode(sort_files):
+    write("a.parquet", shuffled(10))
+    os.chmod("a.parquet", 0o640)
+    sort_files("a.parquet", "a.parquet", "k", replace=True)
+    assert (column("a.parquet"), mode_of("a.parquet")) == (list(range(10)), 0o640)
+    assert os.listdir() == ["a.parquet"]
+
+
+def test_the_working_directory_in_place(sort_files):
+    write("d/a.parquet", {"k": [2, 1]})
+    os.chdir("d")
+    sort_files(".", ".", "k", replace=True)
+    assert column(os.listdir()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("other", "arguments", "message"),
+    [
+        ("out/other.parquet", {"target": "out"}, "may be other data"),
+        ("d/_metadata", {}, "_metadata lists the old files"),
+        ("d/b.parquet", {"source": "d/a*", "partition_by": "text"}, "would not fit"),
+        ("d/all.parquet", {"source": "d/*.parquet", "target": "d/all.parquet"}, "each row twice"),
+        ("d/_delta_log/0.json", {}, "Delta"),
+        ("d/.hoodie/hoodie.properties", {"source": "d/a.parquet", "target": "out"}, "Hudi"),
+        ("t/metadata/v1.metadata.json", {"target": "t/data"}, "Iceberg"),
+        ("lake/t/_delta_log/0.parquet", {"target": "lake"}, "Delta"),
+    ],
+)
+def test_a_replace_that_could_lose_data_is_refused(sql, other, arguments, message):
+    write("d/a.parquet", shuffled(3))
+    write(other, {"other": [1]})
+    write("lake/t/a.parquet", shuffled(3))
+    before = contents()
+    with pytest.raises((RuntimeError, ValueError), match=message):
+        gpu.sort_files(**{"source": "d", "target": "d", "by": "k", "replace": True, **arguments})
+    assert contents() == before
+
+
+def test_the_manuals_recipe_for_delta(sql, python):
+    for part in range(3):
+        k = shuffled(100_000, part)["k"] * 3 + part
+        write_deltalake("events", pa.table({"visitor": k}), mode="append")
+    DeltaTable("events").delete("visitor < 10")
+    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
+    python(re.search(r"## Delta.*?```python\n(.*?)```", page, re.DOTALL)[1])
+    table = DeltaTable("events")
+    files = sorted((column(file, "visitor") for file in table.file_uris()), key=min)
+    assert [value for file in files for value in file] == list(range(10, 300_000))
+    assert table.version() == 4
+    assert pa.table(table.get_add_actions(flatten=True))["min.visitor"].to_pylist() == [10]

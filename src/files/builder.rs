@@ -1,0 +1,174 @@
+//! The arguments of a sort of files.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, config_datafusion_err};
+use datafusion::logical_expr::{SortExpr, ident};
+use datafusion::object_store::ObjectStore;
+
+use crate::device::DeviceSelector;
+use crate::progress::SharedProgress;
+use crate::{GpuSortOptions, Mode};
+
+/// A sort of Parquet files into a file or a folder. [`Self::run`] starts it.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct FileSort {
+    pub(crate) source: Vec<String>,
+    pub(crate) target: String,
+    pub(crate) by: Vec<Key>,
+    pub(crate) cluster: bool,
+    pub(crate) partition_by: Option<Vec<String>>,
+    pub(crate) replace: bool,
+    pub(crate) file_size: Option<usize>,
+    pub(crate) row_group_rows: Option<usize>,
+    pub(crate) compression: Option<String>,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) drop_metadata: Vec<String>,
+    pub(crate) options: GpuSortOptions,
+    pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
+    pub(crate) progress: SharedProgress,
+}
+
+impl FileSort {
+    /// Each name in `source` is a file, a folder, a pattern or a URL. `target` is one file if it
+    /// ends in `.parquet`, and otherwise a folder.
+    pub fn new(
+        source: impl IntoIterator<Item = impl Into<String>>,
+        target: impl Into<String>,
+        by: impl IntoIterator<Item = Key>,
+    ) -> Self {
+        Self {
+            source: source.into_iter().map(Into::into).collect(),
+            target: target.into(),
+            by: by.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Orders by a Hilbert curve over the two to four keys, so that a filter on any of them prunes.
+    pub fn cluster(self, cluster: bool) -> Self {
+        Self { cluster, ..self }
+    }
+
+    /// Writes Hive folders for these columns, in place of the source's. No columns gives no folders.
+    pub fn partition_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.partition_by = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Lets the target exist, and replaces its data in one step. It may be the source.
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    /// About the bytes of each file in a folder. The default is 512 MiB.
+    pub fn file_size(mut self, bytes: usize) -> Self {
+        self.file_size = Some(bytes);
+        self
+    }
+
+    /// The most rows in a row group. The default is 1,048,576.
+    pub fn row_group_rows(mut self, rows: usize) -> Self {
+        self.row_group_rows = Some(rows);
+        self
+    }
+
+    /// A codec such as `snappy` or `zstd(9)`. By default each column keeps its own.
+    pub fn compression(mut self, codec: impl Into<String>) -> Self {
+        self.compression = Some(codec.into());
+        self
+    }
+
+    /// The bytes of host memory to use. The default is half of what the machine or its cgroup allows.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Leaves these keys out of the footers' metadata, so the files need not agree on them.
+    pub fn drop_metadata(mut self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.drop_metadata = keys.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Whether the GPU sorts.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.options.mode = mode;
+        self
+    }
+
+    /// The GPUs to use.
+    pub fn device(mut self, device: DeviceSelector) -> Self {
+        self.options.device = device;
+        self
+    }
+
+    /// Serves the names that have the scheme and the host of `url`, such as `s3://bucket`.
+    pub fn object_store(mut self, url: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
+        self.stores.push((url.into(), store));
+        self
+    }
+
+    /// Follows the sort once it runs.
+    pub fn progress(&self) -> SharedProgress {
+        self.progress.clone()
+    }
+}
+
+/// A column to sort by. It parses from a name that may end in `:asc` or `:desc`, with nulls last.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Key {
+    /// The column's name, exactly.
+    pub name: String,
+    /// Whether the largest value comes first.
+    pub descending: bool,
+    /// Whether nulls come before all values.
+    pub nulls_first: bool,
+}
+
+impl FromStr for Key {
+    type Err = DataFusionError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, descending) = match text.rsplit_once(':') {
+            Some((name, order)) if order.eq_ignore_ascii_case("desc") => (name, true),
+            Some((name, order)) if order.eq_ignore_ascii_case("asc") => (name, false),
+            _ => (text, false),
+        };
+        Ok(Self {
+            name: name.into(),
+            descending,
+            nulls_first: false,
+        })
+    }
+}
+
+impl Key {
+    pub(crate) fn to_sort(&self) -> SortExpr {
+        ident(&self.name).sort(!self.descending, self.nulls_first)
+    }
+}
+
+/// Parses a size such as `512m`, `1.5GB` or `4 GiB`. Every unit is a power of 1,024.
+pub fn parse_size(text: &str) -> Result<usize> {
+    let lower = text.trim().to_lowercase();
+    let bare = lower
+        .strip_suffix("ib")
+        .or(lower.strip_suffix('b'))
+        .unwrap_or(&lower);
+    let mut units = [('k', 10), ('m', 20), ('g', 30), ('t', 40)].into_iter();
+    let in_unit = units.find_map(|(unit, shift)| Some((bare.strip_suffix(unit)?, shift)));
+    let (number, shift) = in_unit.unwrap_or((bare, 0));
+    let bytes = number
+        .trim()
+        .parse()
+        .map(|number: f64| number * 2f64.powi(shift));
+    let bytes = bytes
+        .ok()
+        .filter(|bytes| (0.0..usize::MAX as f64).contains(bytes));
+    bytes.map(|bytes| bytes as usize).ok_or_else(|| {
+        config_datafusion_err!("a size is a number of bytes, or of k, m, g or t, not '{text}'")
+    })
+}
