@@ -15,8 +15,10 @@ mod rule;
 mod session;
 mod settings;
 mod sliding_sum;
+mod window_expr;
 #[cfg(feature = "parquet")]
 pub(crate) mod write;
+mod zoned_range;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ use datafusion::prelude::SessionContext;
 
 use super::devices::GpuDevices;
 use super::limit::OffsetFenceRule;
-use super::rule::{RestoreSortsRule, WindowAggregateRule};
+use super::rule::{RestoreSortsRule, WindowAggregateRule, ZonedRangeRule};
 use super::{GpuSortOptions, GpuSortRule};
 
 /// Adds GPU sorting to a DataFusion session.
@@ -67,6 +67,7 @@ fn position(rules: &[Rule], wanted: &dyn PhysicalOptimizerRule) -> Option<usize>
 
 fn add_rules(rules: &mut Vec<Rule>) {
     rules.insert(0, Arc::new(RestoreSortsRule));
+    rules.insert(1, Arc::new(ZonedRangeRule));
     if let Some(placing_sorts) = position(rules, &EnsureRequirements::new()) {
         rules.insert(placing_sorts + 1, Arc::new(OffsetFenceRule::Remove));
         rules.insert(placing_sorts, Arc::new(OffsetFenceRule::Add));

@@ -31,6 +31,7 @@ mod session;
 mod shared_text;
 mod small_limits;
 mod table;
+mod time_zones;
 mod tpch;
 mod unused_columns;
 mod windows;

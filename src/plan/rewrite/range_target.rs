@@ -1,11 +1,14 @@
 //! The value at which a `RANGE` frame begins or ends for each row: its key plus or minus an offset.
 //!
-//! Arrow computes it on the host, so months, time zones and rounding are exactly DataFusion's.
+//! It is computed on the host, so months, time zones and rounding are exactly as on the CPU.
 
-use arrow::array::{Array, ArrayRef, Scalar, new_null_array};
-use arrow::compute::concat;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, Scalar, new_null_array};
 use arrow::compute::kernels::{cmp, numeric, zip::zip};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{Result, ScalarValue};
+
+use crate::plan::zoned_range::Calendar;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RangeTarget {
@@ -18,6 +21,20 @@ pub struct RangeTarget {
 impl RangeTarget {
     /// Null where it overflows. As in DataFusion, an unsigned key stops at 0.
     pub fn evaluate(&self, keys: &ArrayRef) -> Result<ArrayRef> {
+        if let (Some(calendar), ScalarValue::IntervalMonthDayNano(Some(offset))) =
+            (Calendar::of(keys.data_type()), &self.offset)
+        {
+            let offset = if self.adds {
+                *offset
+            } else {
+                offset.wrapping_neg()
+            };
+            let ticks = cast(keys, &DataType::Int64)?;
+            let targets: Int64Array = ticks
+                .as_primitive::<Int64Type>()
+                .unary_opt(|key| calendar.add(key, offset));
+            return Ok(cast(&targets, keys.data_type())?);
+        }
         let offset = self.offset.to_scalar()?;
         let keys = match keys.data_type().is_unsigned_integer() && !self.adds {
             true => &zip(&cmp::lt(keys, &offset)?, &offset, keys)?,

@@ -18,16 +18,15 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, IsNotNullExpr, IsNullExpr, Literal, NotExpr,
 };
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr,
-    StandardWindowFunctionExpr, WindowExpr,
-};
+use datafusion::physical_expr::window::{StandardWindowFunctionExpr, WindowExpr};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use crate::engine::Ranking;
 use crate::plan::rewrite::{Call, Function};
 use crate::plan::sliding_sum::SlidingSum;
+use crate::plan::window_expr::{aggregate_of, has_filter, standard_function_of};
+use crate::plan::zoned_range::ZonedRange;
 use crate::policy::CpuReason;
 
 /// Finding the direction of `nth_value` takes an array of twice this many values.
@@ -58,23 +57,17 @@ pub fn is_ordered(call: &AggregateFunctionExpr) -> bool {
 }
 
 pub fn in_window(expr: &Arc<dyn WindowExpr>, field: &FieldRef) -> Result<Call, CpuReason> {
-    let any = expr.as_any();
-    let plain = any
-        .downcast_ref()
-        .map(PlainAggregateWindowExpr::get_aggregate_expr);
-    let sliding = any
-        .downcast_ref()
-        .map(SlidingAggregateWindowExpr::get_aggregate_expr);
-    let standard = any
-        .downcast_ref()
-        .map(StandardWindowExpr::get_standard_func_expr);
-    let udf = standard.and_then(|standard| standard.as_any().downcast_ref::<WindowUDFExpr>());
-    let mut call = match (plain.or(sliding), udf) {
+    let standard = standard_function_of(&**expr).map(StandardWindowFunctionExpr::as_any);
+    if let Some(zoned) = standard.and_then(|it| it.downcast_ref::<ZonedRange>()) {
+        return in_window(&zoned.original, field);
+    }
+    let udf = standard.and_then(|it| it.downcast_ref::<WindowUDFExpr>());
+    let mut call = match (aggregate_of(&**expr), udf) {
         (Some(aggregate), _) => {
             let unsupported = |usage| CpuReason::unsupported(aggregate.fun().name(), usage);
             let function = unordered(aggregate.fun()).ok_or_else(|| unsupported("in a window"))?;
-            // DataFusion exports no other way to see the filter. `WindowAggregateRule` has removed most.
-            if !format!("{expr:?}").ends_with("filter: None }") {
+            // `WindowAggregateRule` has removed most.
+            if has_filter(&**expr) {
                 return Err(unsupported(
                     "with a FILTER that is still in the physical plan",
                 ));

@@ -14,6 +14,7 @@ mod split;
 mod verdict;
 mod window;
 mod window_aggregates;
+mod zoned_ranges;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use find::{find_one_sort, find_rewrite};
 pub(super) use restore::RestoreSortsRule;
 use verdict::Verdict;
 pub(super) use window_aggregates::WindowAggregateRule;
+pub(super) use zoned_ranges::ZonedRangeRule;
 
 /// Replaces DataFusion's sorts with [`GpuSortExec`].
 ///

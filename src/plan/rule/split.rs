@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::physical_plan::Distribution;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
 use super::ancestors::Ancestors;
@@ -26,11 +25,7 @@ pub fn split_window(plan: &Plan, options: &GpuSortOptions) -> Option<Plan> {
     if exprs.len() < 2 || !have_same_partitions || is_taken(plan) {
         return None;
     }
-    let requirements = plan.input_distribution_requirements();
-    let is_partitioned = !matches!(
-        requirements.child_distribution(0),
-        Some(Distribution::SinglePartition)
-    );
+    let is_partitioned = window::is_partitioned(plan);
     let window_of = |indices: &[usize], input: &Plan| {
         let exprs = indices.iter().map(|&index| exprs[index].clone()).collect();
         sorted_window(exprs, input.clone(), is_partitioned).ok()

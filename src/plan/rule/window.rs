@@ -14,7 +14,9 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::partitioned_topk::{PartitionedTopKExec, WindowFnKind};
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode, Partitioning};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, InputOrderMode, Partitioning,
+};
 
 use super::ancestors::Ancestors;
 use super::{calls, sort};
@@ -56,6 +58,15 @@ pub fn find(plan: &Plan, above: &Ancestors, may_sort_again: bool) -> Option<Atte
 pub fn expressions(plan: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
     let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
     bounded.or_else(|| plan.downcast_ref().map(WindowAggExec::window_expr))
+}
+
+/// Whether the window operator `plan` takes its input in several partitions.
+pub fn is_partitioned(plan: &Plan) -> bool {
+    let requirements = plan.input_distribution_requirements();
+    !matches!(
+        requirements.child_distribution(0),
+        Some(Distribution::SinglePartition)
+    )
 }
 
 /// The operator that `enable_window_topn` plans in place of the sort under a filtered window.
