@@ -21,36 +21,46 @@ use crate::columns::Storage;
 const SAMPLE_SLICES: usize = 64;
 const SAMPLE_SLICE_ROWS: usize = 128;
 
-/// The properties for `arrays`, whose values take `value_bytes` each in memory.
-pub fn properties_for(
+/// Fewer rows are not sampled.
+pub const MIN_ROWS: usize = 8 * SAMPLE_SLICES * SAMPLE_SLICE_ROWS;
+
+/// Whether the dictionary should be turned off for a chunk of `rows` rows that starts with `arrays`.
+/// Their values take `value_bytes` each in memory.
+pub fn would_overflow(
     field: &Field,
     arrays: &[ArrayRef],
+    rows: usize,
     value_bytes: usize,
     properties: &WriterPropertiesPtr,
-) -> Result<WriterPropertiesPtr> {
+) -> Result<bool> {
     let path = ColumnPath::new(vec![field.name().clone()]);
     // Both estimates are low on purpose: decimals may be stored as integers, and a view takes 12
     // bytes more than a stored length.
     let entry_bytes = match Storage::of(field.data_type()) {
         Some(Storage::Fixed(width)) => width.clamp(4, 8),
         Some(Storage::Text) => value_bytes.saturating_sub(12).max(4),
-        Some(Storage::Bits) | None => return Ok(properties.clone()),
+        Some(Storage::Bits) | None => return Ok(false),
     };
     let room = properties.column_dictionary_page_size_limit(&path) / entry_bytes;
-    if !properties.dictionary_enabled(&path) || !has_more_values(arrays, room.saturating_mul(2))? {
-        return Ok(properties.clone());
-    }
-    let plain = properties.as_ref().clone().into_builder();
-    Ok(Arc::new(
-        plain.set_column_dictionary_enabled(path, false).build(),
-    ))
+    let distinct = room.saturating_mul(2);
+    Ok(properties.dictionary_enabled(&path)
+        && rows >= distinct
+        && has_more_values(arrays, distinct)?)
+}
+
+pub fn turned_off(field: &Field, properties: &WriterPropertiesPtr) -> WriterPropertiesPtr {
+    let (path, plain) = (
+        ColumnPath::new(vec![field.name().clone()]),
+        properties.as_ref().clone().into_builder(),
+    );
+    Arc::new(plain.set_column_dictionary_enabled(path, false).build())
 }
 
 /// Whether a sample has fewer repeats than one of `distinct` equally common values would.
 fn has_more_values(arrays: &[ArrayRef], distinct: usize) -> Result<bool> {
     let rows: usize = arrays.iter().map(|array| array.len()).sum();
     let sample_rows = SAMPLE_SLICES * SAMPLE_SLICE_ROWS;
-    if rows < distinct.max(8 * sample_rows) {
+    if rows < MIN_ROWS {
         return Ok(false);
     }
     let converter = RowConverter::new(vec![SortField::new(arrays[0].data_type().clone())])?;

@@ -9,11 +9,17 @@ use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
+use super::budget::Queue;
 use super::chunk::{ChunkWriter, Leaves};
+use super::dictionary;
 use super::format::WriteFormat;
+use super::head_start::HeadStart;
 use super::pages::Pages;
 use super::row_group::{BufferedColumn, RowGroupBuffer};
 use super::stored::in_column;
+
+/// The new rows that are worth a task for each column.
+const HEAD_START_STEP: usize = 1 << 14;
 
 /// A column that is being encoded. Dropping it cancels the work.
 pub struct PendingChunk {
@@ -77,6 +83,45 @@ impl Encoder {
         Ok((in_memory, encoded))
     }
 
+    /// Has idle threads encode the `rows` so far, if `budget` has room for their pages.
+    pub fn give_head_start(&self, rows: &mut RowGroupBuffer, pages: &Pages, budget: &Queue) {
+        let (offered_rows, offered_bytes) = rows.offered;
+        let is_due = rows.count >= dictionary::MIN_ROWS.max(offered_rows + HEAD_START_STEP);
+        if !is_due || rows.has_spilled() || !self.waiting.lock().is_empty() {
+            return;
+        }
+        let Some(permit) = budget.try_admit(rows.bytes() - offered_bytes) else {
+            return;
+        };
+        rows.head_start_permits.push(permit);
+        rows.offered = (rows.count, rows.bytes());
+        rows.head_starts
+            .resize_with(self.format.columns.len(), HeadStart::default);
+        for (column, &input) in self.format.columns.iter().enumerate() {
+            if self.format.categories[column].is_some() {
+                continue;
+            }
+            let (values, head_start) = (rows.column(input), rows.head_starts[column].clone());
+            let (format, pages, time) = (self.format.clone(), pages.clone(), self.time.clone());
+            self.threads.spawn(move || {
+                let _timer = time.timer();
+                let writer = ChunkWriter {
+                    format: &format,
+                    column,
+                    pages: &pages,
+                    is_cancelled: &|| false,
+                };
+                let value_bytes = values.bytes / values.rows;
+                // An error comes again when the whole column is encoded.
+                head_start.advance(|head| {
+                    writer
+                        .extend(head, &values.into_arrays().ok()?, value_bytes)
+                        .ok()
+                });
+            });
+        }
+    }
+
     /// Starts some of the file's columns of `rows`.
     pub fn start(
         &mut self,
@@ -100,6 +145,7 @@ impl Encoder {
             let task = EncodeTask {
                 column,
                 values,
+                head_start: rows.head_starts.get(column).cloned(),
                 pages: pages.clone(),
                 reply,
             };
@@ -120,6 +166,7 @@ impl Encoder {
 struct EncodeTask {
     column: usize,
     values: BufferedColumn,
+    head_start: Option<HeadStart>,
     pages: Pages,
     reply: oneshot::Sender<Leaves>,
 }
@@ -135,7 +182,13 @@ impl EncodeTask {
         };
         let value_bytes = self.values.bytes / self.values.rows;
         let leaves = (self.values.into_arrays())
-            .and_then(|arrays| writer.encode(arrays, value_bytes))
+            .and_then(|arrays| {
+                writer.encode(
+                    arrays,
+                    value_bytes,
+                    self.head_start.and_then(|it| it.take()),
+                )
+            })
             .map_err(|error| in_column(format.schema.field(self.column).name(), error));
         timer.done();
         self.reply.send(leaves).ok();

@@ -36,12 +36,12 @@ impl File {
     /// drops, or if the `File` drops before it is closed.
     pub fn new(
         format: &WriteFormat,
+        pages: Pages,
         upload: Upload,
         footers: Queue,
         limit: FileLimit,
         stop: watch::Receiver<()>,
     ) -> Result<(Self, impl Future<Output = Result<Written>> + use<>)> {
-        let pages = Pages::default();
         let (steps, received) = mpsc::unbounded_channel();
         let writer = FileWriter {
             parquet: format.file_writer(pages.clone())?,

@@ -13,6 +13,7 @@ use super::file::{File, Written};
 use super::file_limit::FileLimit;
 use super::format::WriteFormat;
 use super::joined;
+use super::pages::Pages;
 use super::upload::Upload;
 
 #[derive(Default)]
@@ -56,12 +57,19 @@ impl FileTasks {
     }
 
     /// Starts the next file in `directory`, which is relative to the destination.
-    pub async fn create(&mut self, directory: &Path) -> Result<File> {
+    pub async fn create(&mut self, directory: &Path, pages: Pages) -> Result<File> {
         let permit = self.unfinished.clone().acquire_owned().await;
         let path = self.destination.next_file(directory)?;
         let upload = Upload::new(self.destination.store.clone(), path, self.uploads);
         let (footers, stop) = (self.footers.clone(), self.stop.subscribe());
-        let (file, task) = File::new(&self.format, upload, footers, self.limit.clone(), stop)?;
+        let (file, task) = File::new(
+            &self.format,
+            pages,
+            upload,
+            footers,
+            self.limit.clone(),
+            stop,
+        )?;
         self.tasks.spawn(async move {
             let _permit = permit;
             task.await

@@ -4,7 +4,8 @@
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
 //! 2. [`router`] buffers the rows of each [`row_group`], and ends a file at its [`file_limit`].
-//! 3. [`encoder`] encodes the columns of many row groups at once, each as a [`chunk`].
+//! 3. [`encoder`] encodes the columns of many row groups at once, each as a [`chunk`]. Idle threads
+//!    give the next row group a [`head_start`].
 //! 4. [`file`] appends the chunks in order, and hands their [`pages`] to an [`upload`].
 //! 5. [`destination`] publishes the files, or removes them after a failure.
 //!
@@ -23,6 +24,7 @@ pub mod file_limit;
 pub mod file_tasks;
 pub mod footer;
 pub mod format;
+mod head_start;
 mod int96;
 mod nan;
 pub mod notes;

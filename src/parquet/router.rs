@@ -18,6 +18,7 @@ use super::file_limit::Amount;
 use super::file_tasks::FileTasks;
 use super::format::WriteFormat;
 use super::joined;
+use super::pages::Pages;
 use super::partitions::DirectoryBatch;
 use super::row_group::RowGroupBuffer;
 use crate::columns::{array_bytes, unshared};
@@ -49,6 +50,8 @@ struct Partition {
     gathered: RowGroupBuffer,
     waiting_since: usize,
     file: Option<File>,
+    /// Those of that file, or of the next.
+    pages: Pages,
     /// The rows in the file, and those buffered for it.
     in_file: Amount,
     /// The key of the last of those rows, once the file is full.
@@ -110,7 +113,10 @@ impl<'a> Router<'a> {
         }
         let has_rows = self.clock > 0;
         if !has_rows && let Some(directory) = self.files.destination.directory_if_empty.clone() {
-            self.files.create(&directory).await?.close();
+            self.files
+                .create(&directory, Pages::default())
+                .await?
+                .close();
         }
         self.files.join().await
     }
@@ -160,6 +166,12 @@ impl<'a> Router<'a> {
         partition.in_file.bytes += added.bytes;
         if partition.gathered.count == self.max_row_group_rows {
             self.end_row_group(index).await?;
+        } else if self.waiting.len() == 1 {
+            (self.encoder).give_head_start(
+                &mut partition.gathered,
+                &partition.pages,
+                &self.budget.gathering,
+            );
         }
         Ok(rows)
     }
@@ -203,6 +215,10 @@ impl<'a> Router<'a> {
                 return Ok(permit);
             }
             let (_, &index) = (self.waiting.first_key_value()).expect("some rows hold the room");
+            // A head start must not make a row group end sooner. Only the oldest can have one.
+            if self.partitions[index].gathered.drop_head_starts() {
+                continue;
+            }
             // With more partitions waiting than files can be open, each spill would be tiny.
             let spills = self.waiting.len() <= MAX_OPEN_FILES && self.is_too_small(index);
             match self.budget.disk.clone().filter(|_| spills) {
@@ -279,7 +295,10 @@ impl<'a> Router<'a> {
         if self.open.len() == self.budget.uploads.open_files {
             self.evict(self.open[0]).await?;
         }
-        self.files.create(&self.partitions[index].directory).await
+        let Partition {
+            directory, pages, ..
+        } = &self.partitions[index];
+        self.files.create(directory, pages.clone()).await
     }
 
     /// Closes a file before it is full. Buffered rows that tie with its last key go into it first.
@@ -327,6 +346,7 @@ impl<'a> Router<'a> {
         let partition = &mut self.partitions[index];
         (partition.in_file, partition.last_key) = (in_file, None);
         partition.written_key.clear();
+        partition.pages = Pages::default();
     }
 
     fn take_file(&mut self, index: usize) -> Option<File> {

@@ -13,6 +13,7 @@ use datafusion::execution::DiskManager;
 use datafusion::execution::spill_file::SpillFile;
 
 use super::budget::Permit;
+use super::head_start::HeadStart;
 use crate::columns::unshared;
 
 #[derive(Default)]
@@ -26,6 +27,11 @@ pub struct RowGroupBuffer {
     pub batches: Vec<RecordBatch>,
     pub permits: Vec<Permit>,
     pub bytes_in_memory: usize,
+    /// For each of the file's columns, or empty.
+    pub head_starts: Vec<HeadStart>,
+    pub head_start_permits: Vec<Permit>,
+    /// The rows and the bytes that the head starts have been offered.
+    pub offered: (usize, usize),
 }
 
 /// A file with an Arrow stream for each column, so that one column can be read back alone.
@@ -62,6 +68,14 @@ impl RowGroupBuffer {
             .map(move |first| first..first + step)
     }
 
+    /// Returns whether that freed any memory.
+    pub fn drop_head_starts(&mut self) -> bool {
+        self.head_starts.clear();
+        // So that they do not start again.
+        self.offered.0 = usize::MAX / 2;
+        !std::mem::take(&mut self.head_start_permits).is_empty()
+    }
+
     /// Moves the rows that are in memory to a new file. It blocks.
     pub fn spill(&mut self, disk: &Arc<DiskManager>) -> Result<()> {
         let file = disk.create_tmp_file("SortedParquetSink")?;
@@ -80,6 +94,7 @@ impl RowGroupBuffer {
         writer.finish()?;
         self.spills.push(Spill { file, columns });
         (self.batches, self.permits, self.bytes_in_memory) = (vec![], vec![], 0);
+        self.drop_head_starts();
         Ok(())
     }
 

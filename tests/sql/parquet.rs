@@ -45,6 +45,29 @@ async fn a_file_is_what_datafusion_would_write() {
     }
 }
 
+/// Enough rows for a head start, which guesses wrongly that `later_few` needs no dictionary.
+#[tokio::test]
+async fn a_row_group_that_is_encoded_as_it_fills_is_the_same() {
+    let query =
+        "SELECT g, arrow_cast('n' || nullif(g, 3), 'Utf8View') AS v, make_array(g, 0.5) AS l,
+        CASE WHEN id < 70000 THEN id ELSE 0 END AS later_few FROM t ORDER BY id";
+    let (session, folder) = (Session::new().table(numbers(150_000)), Folder::new());
+    let options = "OPTIONS (created_by 'a test', dictionary_page_size_limit 100000, max_row_group_size 140000)";
+    let stock = folder.copy(&query.replace("Utf8View", "Utf8"), "stock.parquet", options);
+    session.stock(&stock).await;
+    let on_cpu = session.auto_from(usize::MAX);
+    assert!(
+        on_cpu
+            .run(&folder.copy(query, "ours.parquet", options))
+            .await
+            .plan
+            .contains("SortedParquetSink")
+    );
+    let [ours, stock] =
+        ["ours.parquet", "stock.parquet"].map(|name| fs::read(folder.path(name)).unwrap());
+    assert!(ours == stock);
+}
+
 #[tokio::test]
 async fn only_values_that_seldom_repeat_get_no_dictionary() {
     let query = "SELECT id, 'v' || id AS text, id / 100 AS runs, id * 7919 % 5000 AS scattered,
