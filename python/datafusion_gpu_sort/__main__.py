@@ -7,7 +7,7 @@ from . import _native
 
 if __name__ == "__main__":
     # So that a sort which a scheduler stops also removes its files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(_native.run_command(sys.argv[1:]))
     except (MemoryError, OSError, RuntimeError, ValueError) as error:

@@ -51,7 +51,7 @@ def sort_files(
         partition_by: The columns of the target's Hive folders. By default, the source's.
         replace: Replace the target's data in one step. The target may be the source.
         file_size: About the size of each file in a folder: bytes, or such as "512m", the default.
-        row_group_rows: The most rows in a row group. The default is 1,048,576.
+        row_group_rows: The most rows in a row group. By default 1,048,576, or fewer to cluster.
         compression: A codec such as "snappy" or "zstd(9)". By default, the source's.
         memory_limit: Bytes, or such as "4g". By default, half of what the machine allows.
         drop_metadata: Keys to leave out of the footers' metadata.

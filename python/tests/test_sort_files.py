@@ -93,6 +93,34 @@ def test_files_have_about_their_size_and_share_no_key(sort_files, row_group_rows
     assert column(files) == sorted(k)
 
 
+@pytest.mark.parametrize("order", ["ascending", "descending"])
+def test_files_have_about_their_size_where_the_rows_change(sort_files, order):
+    k = np.arange(200_000)
+    noise = np.random.default_rng(0).random((4, len(k))) * (k >= len(k) // 2)
+    write("in.parquet", {"k": k // 10, **{f"c{n}": values for n, values in enumerate(noise)}})
+    files = sort_files("in.parquet", "out", [("k", order)], file_size="512k").files
+    assert len(files) > 5
+    assert all(0.6 < os.path.getsize(file) / 2**19 < 1.5 for file in files[:-1])
+
+
+@pytest.mark.parametrize("name", ["Année", "a=b", "a/b"])
+def test_the_name_of_a_partition_column_survives_its_folder(sort_files, name):
+    write("in.parquet", {"k": [2, 1], name: ["..", "x"]})
+    sort_files("in.parquet", "d", "k", partition_by=name)
+    sort_files("d", "d", "k", partition_by=name, replace=True)
+    sort_files("d", "out.parquet", "k")
+    assert pq.read_table("out.parquet").to_pydict() == {"k": [1, 2], name: ["x", ".."]}
+
+
+def test_a_large_dictionary_is_not_spilled_with_every_batch(sql):
+    codes = np.random.default_rng(0).integers(0, 30_000, 100_000).astype("int32")
+    names = pa.DictionaryArray.from_arrays(codes, [f"customer {n:030}" for n in range(30_000)])
+    write("in.parquet", {"k": shuffled(len(codes))["k"], "name": names})
+    result = gpu.sort_files("in.parquet", "out.parquet", "k", memory_limit="8m", mode="off")
+    assert 0 < result.spilled_bytes < 20e6
+    assert pq.read_schema("out.parquet").field("name").type == names.type
+
+
 def test_row_groups_have_the_rows_asked_for(sort_files):
     write("in.parquet", shuffled(2500))
     footer = pq.read_metadata(sort_files("in.parquet", "out", "k", row_group_rows=1000).files[0])
@@ -165,7 +193,9 @@ def test_a_small_memory_limit_spills_and_leaves_nothing_behind(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     write("in.parquet", shuffled(150_000), row_group_size=20_000)
-    result = gpu.sort_files("in.parquet", "out.parquet", ["k", "text"], memory_limit="1m")
+    result = gpu.sort_files(
+        "in.parquet", "out.parquet", ["k", "text"], memory_limit="1m", mode="off"
+    )
     assert result.spilled_bytes > 0
     assert column("out.parquet") == list(range(150_000))
     assert sorted(os.listdir()) == ["in.parquet", "out.parquet"]
@@ -183,6 +213,8 @@ def test_a_small_memory_limit_spills_and_leaves_nothing_behind(tmp_path, monkeyp
         ({"target": "d"}, FileExistsError, "already exists"),
         ({"target": "d/a.parquet"}, FileExistsError, "already exists"),
         ({"target": "d/sorted"}, ValueError, "each row twice"),
+        ({"source": "d/**/*.parquet", "target": "d/sorted"}, ValueError, "each row twice"),
+        ({"by": "k:desc"}, ValueError, "Write keys as"),
         ({"target": "out.csv"}, ValueError, "cannot be 'out.csv'"),
         ({"target": "out.parquet", "file_size": "1m"}, ValueError, "needs a folder"),
         ({"by": "K"}, ValueError, 'by names "K", and there is no such column'),

@@ -33,6 +33,7 @@ def test_pyarrow_reads_the_same_schema(sort_files, memory_limit):
             "view": pa.array(["b", "a"], pa.string_view()),
             "bytes": pa.array([b"b", b"a"], pa.large_binary()),
             "zoned": pa.array([NOON, None], pa.timestamp("ns", "+05:30")),
+            "seconds": pa.array([[NOON], []], pa.list_(pa.timestamp("s", "Europe/Paris"))),
             "wait": pa.array([1, 2], pa.duration("s")),
             "level": ordered(["low", "high"], ["low", "unused", "high"]),
             "nested": pa.array([[{"s": "x"}], None], pa.large_list(pa.struct({"s": pa.string()}))),
@@ -81,6 +82,61 @@ def test_pandas_and_polars_read_what_they_wrote(sort_files):
     frame.write_parquet("polars.parquet")
     sort_files("polars.parquet", "b.parquet", "k")
     assert_frame_equal(pl.read_parquet("b.parquet"), frame.sort("k"))
+
+
+def test_pandas_keeps_many_unordered_categories(sort_files):
+    names = pd.Categorical.from_codes([7, 3], [f"c{n}" for n in range(40_000, 0, -1)])
+    frame = pd.DataFrame({"k": [2, 1], "name": names}, pd.Index([5, 9], name="id"))
+    frame.to_parquet("in.parquet")
+    sort_files("in.parquet", "out.parquet", "k")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.sort_values("k"))
+
+
+def test_attributes_that_are_not_json_do_not_hide_an_index(sort_files, sql):
+    frame = pd.DataFrame({"k": [2, 1]}, pd.RangeIndex(10, 12, name="id"))
+    frame.attrs = {"NaN": 'a \\ " NaN', "fill": float("nan"), "least": -float("inf")}
+    frame.to_parquet("in.parquet")
+    for file in [sort_files("in.parquet", "a.parquet", "k").files[0], sql.rewrite()]:
+        assert list(pd.read_parquet(file).index) == [11, 10]
+        assert str(sorted(pd.read_parquet(file).attrs.items())) == str(sorted(frame.attrs.items()))
+
+
+@pytest.mark.parametrize(
+    "indexes",
+    [
+        [pd.RangeIndex(2), pd.Index([7, 5])],
+        [pd.Index([7, 5]), pd.RangeIndex(2, 4)],
+        [pd.Index([1, -1], "int32", name="id"), pd.Index([7, 5], "uint32", name="id")],
+    ],
+)
+def test_indexes_of_different_kinds_become_one(sort_files, indexes):
+    Path("d").mkdir()
+    for number, index in enumerate(indexes):
+        pd.DataFrame({"k": [number + 2, number]}, index).to_parquet(f"d/{number}.parquet")
+    sort_files("d", "out", "k")
+    (a, b), (c, d) = indexes
+    assert pd.read_parquet("out").to_dict() == {"k": {b: 0, d: 1, a: 2, c: 3}}
+
+
+def test_an_index_that_is_in_folder_names_stays_the_index(sort_files):
+    frame = pd.DataFrame({"k": [2, 1, 3]}, pd.Index([7, 7, 8], name="y"))
+    frame.to_parquet("d", partition_cols=["y"])
+    sort_files("d", "d", "k", replace=True)
+    sort_files("d", "out.parquet", "k")
+    for path in ["d", "out.parquet"]:
+        assert list(pd.read_parquet(path)["k"].items()) == [(7, 1), (7, 2), (8, 3)]
+
+
+def test_sparks_far_dates_do_not_wrap_beside_nanoseconds(sql):
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    far = pa.table({"t": [NOON.replace(9999)]})
+    Path("d").mkdir()
+    with pq.ParquetWriter("d/a.parquet", far.schema, **options) as spark:
+        spark.write_table(far)
+        spark.add_key_value_metadata({"org.apache.spark.version": "3"})
+    write("d/b.parquet", {"t": pa.array([1], pa.timestamp("ns"))}, **options)
+    with pytest.raises(RuntimeError, match="beyond the range of nanoseconds"):
+        gpu.sort_files("d", "out", "t")
 
 
 def test_a_named_range_index_survives_across_files(sort_files):

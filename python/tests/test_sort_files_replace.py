@@ -44,6 +44,48 @@ def test_files_that_were_not_read_stay(sort_files, source, target):
     assert sorted(os.listdir("d")) == ["p=1", "p=2"]
 
 
+def test_a_source_that_is_a_link_is_in_place(sort_files):
+    write("blobs/a.parquet", {"k": [2, 1]})
+    write("d/b.parquet", {"k": [9]})
+    Path("d/a.parquet").symlink_to("../blobs/a.parquet")
+    (file,) = sort_files("d/a.parquet", "d", "k", replace=True).files
+    assert sorted(os.listdir("d")) == sorted([Path(file).name, "b.parquet"])
+    assert column("blobs/a.parquet") == [2, 1]
+
+
+@pytest.mark.parametrize("target", ["run=1/d", "latest/..", "alias/run=1/d"])
+def test_links_to_folders_change_no_partition(sort_files, target):
+    write("run=1/d/y=2/a.parquet", {"k": [2, 1]})
+    Path("latest").symlink_to("run=1/d/y=2")
+    Path("alias").symlink_to(".")
+    (file,) = sort_files("latest", target, "k", replace=True).files
+    assert list(Path("run=1").rglob("*.parquet")) == [Path("run=1/d/y=2", Path(file).name)]
+
+
+def test_another_writers_version_is_replaced_only_if_it_is_alike(sort_files):
+    write("new/y=1/a.parquet", {"k": [2, 1], "v": [0, 0]})
+    unlike = {
+        "y=2": ({"k": [1], "v": [0]}, "no such partition"),
+        "y=1/fewer": ({"k": [1]}, "a column 'v'"),
+        "y=1/text": ({"k": ["1"], "v": [0]}, "the column 'k' has"),
+    }
+    for folder, (columns, message) in unlike.items():
+        write(f"old/{folder}/b.parquet", columns)
+        with pytest.raises(RuntimeError, match=f"(?s)may be other data.*{message}"):
+            sort_files("new", "old", "k", replace=True)
+        os.remove(f"old/{folder}/b.parquet")
+    write("old/y=1/b.parquet", {"k": [9], "v": [0]})
+    sort_files("new", "old", "k", replace=True)
+    assert column(Path("old").rglob("*.parquet")) == [1, 2]
+
+
+def test_a_file_that_is_not_parquet_is_not_replaced(sort_files):
+    write("in.parquet", {"k": [1]})
+    Path("notes.txt").write_text("mine, all mine")
+    with pytest.raises(ValueError, match="not a Parquet file"):
+        sort_files("in.parquet", "notes.txt", "k", replace=True)
+
+
 def test_new_files_are_merged_into_the_target(sort_files):
     write("d/a.parquet", {"k": [3, 1]})
     write("new.parquet", {"k": [2]})
@@ -65,6 +107,7 @@ def test_an_earlier_result_is_replaced(sort_files):
 def test_a_file_in_place_keeps_its_mode(sort_files):
     write("a.parquet", shuffled(10))
     os.chmod("a.parquet", 0o640)
+    Path(".a.parquet.crc").write_text("of the old file")
     sort_files("a.parquet", "a.parquet", "k", replace=True)
     assert (column("a.parquet"), mode_of("a.parquet")) == (list(range(10)), 0o640)
     assert os.listdir() == ["a.parquet"]

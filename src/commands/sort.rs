@@ -12,12 +12,10 @@ use crate::files::{FileSort, Key, parse_size};
 /// The arguments of `sort`.
 #[derive(Args)]
 pub struct Sort {
-    /// Parquet files, folders, patterns or URLs
-    #[arg(required = true, num_args = 1..)]
-    source: Vec<String>,
-
-    /// One file if it ends in .parquet, and otherwise a folder
-    target: String,
+    /// The source is Parquet files, folders, patterns or URLs. The target is one file if it ends in
+    /// .parquet, and otherwise a folder
+    #[arg(required = true, num_args = 2.., value_names = ["SOURCE", "TARGET"])]
+    paths: Vec<String>,
 
     /// The sort keys, such as a,b:desc
     #[arg(long, value_name = "KEYS", value_delimiter = ',', required = true)]
@@ -39,7 +37,7 @@ pub struct Sort {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     file_size: Option<usize>,
 
-    /// The most rows in a row group [default: 1048576]
+    /// The most rows in a row group [default: 1048576, or fewer with --cluster]
     #[arg(long, value_name = "ROWS")]
     row_group_rows: Option<usize>,
 
@@ -71,7 +69,10 @@ pub struct Sort {
 impl Sort {
     /// The sort that the arguments ask for.
     pub fn to_file_sort(&self) -> Result<FileSort> {
-        self.check_target_is_given()?;
+        let (target, source) = self.paths.split_last().expect("clap requires two");
+        if self.replace {
+            check_target_is_given(source, target)?;
+        }
         let mut options = GpuSortOptions::default();
         options.set("mode", &self.mode)?;
         options.set("device", &self.device)?;
@@ -92,22 +93,26 @@ impl Sort {
             memory_limit: self.memory_limit,
             drop_metadata: self.drop_metadata.clone(),
             options,
-            ..FileSort::new(&self.source, &self.target, self.by.clone())
+            ..FileSort::new(source, target, self.by.clone())
         })
     }
+}
 
-    /// In `sort data/*.parquet --replace`, the shell makes the last of the files the target.
-    fn check_target_is_given(&self) -> Result<()> {
-        let is_expanded =
-            self.source.len() > 1 && self.source.iter().all(|name| Path::new(name).is_file());
-        let is_unread = Path::new(&self.target).is_file() && !self.source.contains(&self.target);
-        if self.replace && is_expanded && is_unread {
-            return config_err!(
-                "'{}' would be replaced without being read, and may have come from a pattern that \
-                 the shell expanded. Put the pattern in quotes, or remove that file first",
-                self.target
-            );
-        }
-        Ok(())
+/// In `sort data/* --replace`, the shell makes the last file or partition the target.
+fn check_target_is_given(source: &[String], name: &str) -> Result<()> {
+    let (target, last) = (Path::new(name), Path::new(&source[source.len() - 1]));
+    let partition = |path: &Path| Some(path.file_name()?.to_str()?.split_once('=')?.0.to_string());
+    let are_files = target.is_file() && source.iter().all(|name| Path::new(name).is_file());
+    let are_siblings = target.is_dir() && last.is_dir() && target.parent() == last.parent();
+    let is_expanded = match source.len() {
+        1 => are_siblings && partition(target).is_some() && partition(target) == partition(last),
+        _ => are_siblings || are_files,
+    };
+    if is_expanded && !source.iter().any(|name| Path::new(name) == target) {
+        return config_err!(
+            "'{name}' would be replaced without being read, and may have come from a pattern that \
+             the shell expanded. Put the pattern in quotes, or remove the target first"
+        );
     }
+    Ok(())
 }

@@ -69,7 +69,7 @@ impl FileSort {
         self
     }
 
-    /// The most rows in a row group. The default is 1,048,576.
+    /// The most rows in a row group. The default is 1,048,576, or fewer for clustering.
     pub fn row_group_rows(mut self, rows: usize) -> Self {
         self.row_group_rows = Some(rows);
         self

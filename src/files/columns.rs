@@ -1,5 +1,7 @@
 //! The columns of the source with all that must survive, or an error that names what cannot.
 
+use std::collections::HashSet;
+
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
@@ -57,15 +59,23 @@ impl SourceColumns {
     }
 }
 
-/// An unnamed range of one file among several labels nothing that a reader of them all would see.
+/// An unnamed range of one file among several labels nothing that a reader of them all would see,
+/// unless other files store that index.
 fn take_range_indexes(survey: &mut Survey) -> Vec<Option<RangeIndex>> {
     let is_alone = survey.schemas.len() == 1;
+    let stored = survey
+        .schemas
+        .iter()
+        .flat_map(|schema| schema.fields().iter().map(|it| it.name().clone()));
+    let stored = HashSet::<_>::from_iter(stored);
+    let is_wanted = |index: &RangeIndex| {
+        index.is_named || (is_alone && !index.is_default()) || stored.contains(index.field.name())
+    };
     let files = survey.schemas.iter_mut().zip(&survey.footers);
     Vec::from_iter(files.map(|(schema, footer)| {
         drop_foreign_range(&mut schema.metadata, Some(row_count(footer)));
-        let mut taken = schema.clone();
-        let index = RangeIndex::take(&mut taken).filter(|index| is_alone || index.is_named)?;
-        *schema = index.appended_to(&taken);
+        let index = RangeIndex::take_if(schema, is_wanted)?;
+        *schema = index.appended_to(schema);
         Some(index)
     }))
 }

@@ -9,8 +9,9 @@ use datafusion::parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema}
 use datafusion::parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
 
-use crate::parquet::notes::{self, GEO, PANDAS};
-use crate::readers::parquet::Survey;
+use crate::parquet::notes::GEO;
+use crate::parquet::pandas;
+use crate::readers::parquet::{Survey, unify};
 
 /// How the keys start in which a writer describes itself.
 const WRITER_KEYS: [&str; 2] = ["org.apache.spark.version", "writer."];
@@ -31,6 +32,8 @@ pub struct FooterEntries {
     pub in_footer: HashMap<String, Option<String>>,
     /// Those for the Arrow schema in the footer. If there is one, pyarrow shows only its entries.
     pub in_schema: HashMap<String, String>,
+    /// Whether any file has such a schema. Adding one would change the types that Polars reads.
+    pub has_schema: bool,
 }
 
 impl FooterEntries {
@@ -44,6 +47,7 @@ impl FooterEntries {
     ) -> Result<Self> {
         let merged = merge_values(files, &survey.schemas, table, dropped, is_one_file)?;
         let (mut in_footer, mut shown) = (HashMap::new(), HashSet::new());
+        let mut has_schema = false;
         for footer in &survey.footers {
             let file = footer.file_metadata();
             let entries = file.key_value_metadata().map_or(&[][..], Vec::as_slice);
@@ -58,6 +62,7 @@ impl FooterEntries {
             let embedded = entries
                 .iter()
                 .find(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+            has_schema |= embedded.is_some();
             let seen = embedded.map_or(entries.to_vec(), |schema| vec![schema.clone()]);
             shown.extend(
                 parquet_to_arrow_schema(file.schema_descr(), Some(&seen))?
@@ -77,6 +82,7 @@ impl FooterEntries {
         Ok(Self {
             in_footer,
             in_schema,
+            has_schema,
         })
     }
 }
@@ -111,16 +117,19 @@ fn merge_values(
         };
         let kept = match values.iter().position(differs) {
             // A range index that is still here is 0, 1, 2 and so on, which is true in any order.
-            _ if key == PANDAS && has_same_rows && has_same_columns => values.swap_remove(first),
-            _ if key == PANDAS => pandas(schemas, table),
+            _ if key == pandas::KEY && has_same_rows && has_same_columns => {
+                values.swap_remove(first)
+            }
+            _ if key == pandas::KEY => merge_pandas(schemas, table),
             _ if starts_as(&SCHEMA_KEYS) && !(is_in_all && has_same_columns) => None,
             _ if starts_as(&WRITER_KEYS) && !is_in_all => None,
             None => values.swap_remove(first),
             Some(other) => {
+                let difference = difference(values[first].as_deref(), values[other].as_deref());
                 let [first, other] = [first, other].map(|file| &files[file].location);
                 return plan_err!(
-                    "the metadata '{key}' differs between /{first} and /{other}, so it cannot be \
-                     kept. To go on without it, name it in drop_metadata (--drop-metadata)"
+                    "the metadata '{key}' differs between /{first} and /{other} ({difference}), \
+                     so it cannot be kept. To go on without it, name it in drop_metadata (--drop-metadata)"
                 );
             }
         };
@@ -129,40 +138,30 @@ fn merge_values(
     Ok(entries)
 }
 
+fn difference(a: Option<&str>, b: Option<&str>) -> String {
+    let [a, b] = unify::around_difference(a.unwrap_or_default(), b.unwrap_or_default());
+    format!("'{a}' and '{b}'")
+}
+
 /// Removes from GeoParquet's `entries` what holds only for the rows of one file: its bounding box,
 /// and its exact list of geometry types.
 fn without_extents(entries: &mut [Option<String>], is_one_file: bool) {
     let parse = |entry: &Option<String>| serde_json::from_str::<Value>(entry.as_ref()?).ok();
     let all = Vec::from_iter(entries.iter().filter_map(parse));
+    let mut types_of = HashMap::new();
     for entry in entries {
         let Some(mut geo) = parse(entry) else {
             continue;
         };
         let columns = geo.get_mut("columns").and_then(Value::as_object_mut);
         for (name, column) in columns.into_iter().flatten() {
-            let Some(column) = column.as_object_mut() else {
-                continue;
-            };
-            let lists = all
-                .iter()
-                .map(|geo| geo["columns"][name]["geometry_types"].as_array());
-            // An empty list means that the types are unknown.
-            let lists: Option<Vec<_>> = lists
-                .map(|list| list.filter(|list| !list.is_empty()))
-                .collect();
-            let types = BTreeSet::from_iter(
-                lists
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .filter_map(Value::as_str),
-            );
-            let is_exact = is_one_file || types.len() == 1;
-            column.insert(
-                "geometry_types".into(),
-                if is_exact { json!(types) } else { json!([]) },
-            );
-            column.remove("bbox");
+            if let Some(column) = column.as_object_mut() {
+                let types = types_of
+                    .entry(name.clone())
+                    .or_insert_with(|| geometry_types(&all, name, is_one_file));
+                column.insert("geometry_types".into(), types.clone());
+                column.remove("bbox");
+            }
         }
         // Versions of one writer may differ.
         if let (Some(creator), Some(first)) = (geo.get_mut("creator"), all[0].get("creator")) {
@@ -172,43 +171,71 @@ fn without_extents(entries: &mut [Option<String>], is_one_file: bool) {
     }
 }
 
-/// The first file's entry, with each column as a file describes it that has it in its final type.
-fn pandas(schemas: &[Schema], table: &Schema) -> Option<String> {
+/// The list that is exact for each file of the target. An empty one means that the types are unknown.
+fn geometry_types(entries: &[Value], column: &str, is_one_file: bool) -> Value {
+    let lists = entries
+        .iter()
+        .map(|geo| geo["columns"][column]["geometry_types"].as_array());
+    let lists: Option<Vec<_>> = lists
+        .map(|list| list.filter(|list| !list.is_empty()))
+        .collect();
+    let types = BTreeSet::from_iter(
+        lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(Value::as_str),
+    );
+    match is_one_file || types.len() == 1 {
+        true => json!(types),
+        false => json!([]),
+    }
+}
+
+/// The first file's entry, with the best description that any file has of each column. Those in
+/// folder names are among them.
+fn merge_pandas(schemas: &[Schema], table: &Schema) -> Option<String> {
     let entries = schemas
         .iter()
-        .filter_map(|schema| Some((schema, notes::read(schema.metadata(), PANDAS)?)));
-    let entries = Vec::from_iter(entries.filter(|(_, entry)| entry.is_object()));
-    let Some((_, first)) = entries.first() else {
-        return schemas
-            .iter()
-            .find_map(|schema| schema.metadata().get(PANDAS).cloned());
-    };
-    let mut described: HashMap<&str, &Value> = HashMap::new();
+        .filter_map(|schema| Some((schema, pandas::read(schema.metadata())?)));
+    let entries = Vec::from_iter(entries);
+    let (mut columns, mut places) = (Vec::<(_, &Value)>::new(), HashMap::new());
     for (schema, entry) in &entries {
-        for column in entry["columns"].as_array().into_iter().flatten() {
-            let name = notes::pandas_field_name(column).unwrap_or_default();
-            let [own, unified] =
+        for column in pandas::columns(entry).filter(|it| it.is_object()) {
+            let name = pandas::field_name(column).unwrap_or_default();
+            let [own, stored] =
                 [*schema, table].map(|it| Some(it.field_with_name(name).ok()?.data_type()));
             // Of `int64` and `Int64`, only the second holds nulls without turning into floats.
             let holds_nulls = column["numpy_type"]
                 .as_str()
                 .is_some_and(|it| it.starts_with(char::is_uppercase));
-            if own == unified && (holds_nulls || !described.contains_key(name)) {
-                described.insert(name, column);
+            let fit = (stored.is_none() || own == stored, holds_nulls);
+            let place = *places.entry(name).or_insert(columns.len());
+            match columns.get_mut(place) {
+                None => columns.push((fit, column)),
+                Some(best) if fit > best.0 => *best = (fit, column),
+                Some(_) => {}
             }
         }
     }
-    let mut merged = first.clone();
-    let columns = table
-        .fields()
-        .iter()
-        .filter_map(|column| described.get(column.name().as_str()));
-    merged["columns"] = json!(Vec::from_iter(columns));
+    let mut merged = entries.first()?.1.clone();
+    let described = |((has_same_type, _), column): ((bool, bool), &Value)| {
+        let mut column = column.clone();
+        // pandas then goes by the Arrow type.
+        if !has_same_type {
+            column["numpy_type"] = json!("object");
+        }
+        column
+    };
+    merged["columns"] = columns.into_iter().map(described).collect();
     if let Some(index) = merged["index_columns"].as_array_mut() {
-        index.retain(|name| {
-            name.as_str()
-                .is_some_and(|name| described.contains_key(name))
-        });
+        index.retain(Value::is_string);
     }
-    Some(merged.to_string())
+    if entries
+        .iter()
+        .any(|(_, entry)| entry["attributes"] != merged["attributes"])
+    {
+        merged["attributes"] = json!({});
+    }
+    Some(pandas::to_text(&merged))
 }

@@ -17,7 +17,7 @@ use super::builder::FileSort;
 use super::columns::SourceColumns;
 use super::layout::Layout;
 use super::memory::{self, MemoryPlan};
-use super::output::{Output, as_read};
+use super::output::Output;
 use super::query::Query;
 use super::scan::SourceTable;
 use super::source::Source;
@@ -91,6 +91,16 @@ impl FileSort {
             keys if self.cluster && !(2..=cluster::MAX_COLUMNS).contains(&keys) => {
                 config_err!("cluster takes two to four columns, and by has {keys}")
             }
+            _ if self
+                .partition_by
+                .iter()
+                .flatten()
+                .any(|name| name.starts_with('.')) =>
+            {
+                config_err!(
+                    "partition_by cannot take a name that starts with '.': readers skip such folders"
+                )
+            }
             _ if self.row_group_rows == Some(0) => config_err!("row_group_rows must be at least 1"),
             _ if self.file_size.is_some_and(|bytes| bytes < 1024) => {
                 config_err!("file_size is in bytes, and must be at least 1k")
@@ -119,7 +129,11 @@ impl Job {
     async fn plan(sort: &FileSort, session: &dyn Session) -> Result<Self> {
         sort.check_arguments()?;
         let mut target = Target::open(sort, session).await?;
-        let source = Source::list(&sort.source, session).await?;
+        let mut source = Source::list(&sort.source, session).await?;
+        let is_in_place = target.holds_source(&source);
+        if is_in_place {
+            source = source.without_links(session).await?;
+        }
         target.check_apart_from(&source)?;
 
         let mut options = TableParquetOptions::default();
@@ -139,18 +153,19 @@ impl Job {
         )
         .await?;
 
-        let base =
-            root.folder(&source.base(target.holds_source(&source).then_some(&target.location)))?;
-        let partition_by = if target.is_one_file {
-            Some(&[][..])
-        } else {
-            sort.partition_by.as_deref()
-        };
+        let base = root.folder(&source.base(is_in_place.then_some(&target.location)))?;
+        // With no rows there would be no folder, and so no trace of a partition column.
+        let partition_by =
+            if target.is_one_file || (columns.rows() == 0 && sort.partition_by.is_some()) {
+                Some(&[][..])
+            } else {
+                sort.partition_by.as_deref()
+            };
         let layout = Layout::new(&base, all, &columns.survey.schemas, partition_by)?;
         let query = Query::new(sort, &columns, &layout)?;
         let limit = sort.memory_limit.map_or_else(memory::default_limit, Ok)?;
-        let memory = MemoryPlan::new(limit, &columns.schema, &columns.survey.footers);
-        let output = Output::new(sort, all, &columns, &query, &target, memory.reads_views)?;
+        let memory = MemoryPlan::new(limit, &columns.survey.footers);
+        let output = Output::new(sort, all, &columns, &query, &target, &memory)?;
 
         let names = query.columns.fields().iter().map(|column| column.name());
         let data = NewData {
@@ -159,7 +174,9 @@ impl Job {
                 .chain(layout.partition_names())
                 .map(String::as_str)
                 .collect(),
-            changes_layout: layout.changes(),
+            schema: &columns.survey.schemas[0],
+            is_in_place,
+            layout: &layout,
         };
         target.prepare(data, session).await?;
         Ok(Self {
@@ -194,8 +211,7 @@ impl Job {
             reader: self.reader,
             store_url: self.source.roots[0].url.object_store(),
             files: self.source.files,
-            file_schema: without_metadata(&as_read(&self.columns.schema, memory.reads_views))
-                .into(),
+            file_schema: without_metadata(&memory.as_read(&self.columns.schema)).into(),
             constants: vec![],
             rows: self.columns.rows(),
             bytes: memory.data_bytes,

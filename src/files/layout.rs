@@ -50,7 +50,11 @@ impl Layout {
         schemas: &[Schema],
         partition_by: Option<&[String]>,
     ) -> Result<Self> {
-        let names = partition_names(base, files)?;
+        let names = Vec::from_iter(
+            partition_names(base, files)?
+                .iter()
+                .map(|name| column_name(name)),
+        );
         let folders = Vec::from_iter(files.iter().map(|file| partition_folders(base, file)));
         if !names.is_empty() && partition_by.is_none_or(|by| by == names) {
             return Self::kept(names, &folders);
@@ -83,15 +87,10 @@ impl Layout {
     }
 
     fn kept(names: Vec<String>, folders: &[Vec<(&str, &str)>]) -> Result<Self> {
-        let directory = |folders: &Vec<(&str, &str)>| {
-            let levels = Vec::from_iter(
-                folders
-                    .iter()
-                    .map(|(name, value)| format!("{name}={value}")),
-            );
-            Path::parse(levels.join("/"))
-        };
-        let of_files: Vec<_> = folders.iter().map(directory).collect::<Result<_, _>>()?;
+        let of_files: Vec<_> = folders
+            .iter()
+            .map(|it| directory(it))
+            .collect::<Result<_>>()?;
         let directories = Vec::from_iter(BTreeSet::from_iter(of_files.clone()));
         let place = |own| directories.partition_point(|other| other < own) as u32;
         let places = of_files.iter().map(place).collect();
@@ -99,6 +98,22 @@ impl Layout {
             names,
             directories,
             places,
+        })
+    }
+
+    /// Whether the target will have rows below these `folders`, as far as that is known.
+    pub fn may_fill(&self, folders: &[(&str, &str)]) -> Result<bool> {
+        Ok(match self {
+            Self::Kept {
+                names, directories, ..
+            } if folders
+                .iter()
+                .map(|(name, _)| column_name(name))
+                .eq(names.clone()) =>
+            {
+                directories.binary_search(&directory(folders)?).is_ok()
+            }
+            _ => true,
         })
     }
 
@@ -112,6 +127,21 @@ impl Layout {
             Self::Kept { names, .. } | Self::Changed { by: names, .. } => names,
         }
     }
+}
+
+/// The column of a folder whose name starts with `escaped`.
+pub fn column_name(escaped: &str) -> String {
+    let name = percent_decode_str(escaped).decode_utf8();
+    name.map_or(escaped.into(), Into::into)
+}
+
+fn directory(folders: &[(&str, &str)]) -> Result<Path> {
+    let levels = Vec::from_iter(
+        folders
+            .iter()
+            .map(|(name, value)| format!("{name}={value}")),
+    );
+    Ok(Path::parse(levels.join("/"))?)
 }
 
 /// Integers or dates if every folder's value is written as one, and otherwise text.

@@ -7,8 +7,8 @@ use datafusion::common::{DataFusionError, Result, config_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path;
+use datafusion::object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::readers::listing;
 
@@ -31,6 +31,18 @@ impl Location {
             _ if name.is_empty() => return config_err!("a source or a target needs a name"),
             true => name.to_string(),
             false => format!("./{name}"),
+        };
+        // A URL would drop `link/..` as text.
+        let text = match format!("{text}/").rfind("/../").filter(|_| !is_url) {
+            Some(at) => {
+                let (parents, rest) = text.split_at(at + "/..".len());
+                let parents = std::path::Path::new(parents);
+                format!(
+                    "{}{rest}",
+                    parents.canonicalize().map_err(in_path(parents))?.display()
+                )
+            }
+            None => text,
         };
         let url = match text.find('*').filter(|_| may_be_pattern && is_url) {
             // DataFusion sees patterns only in local paths.
@@ -68,6 +80,42 @@ impl Location {
             Some(local) => resolved(&local),
             None => format!("{}{path}", self.url.object_store()).into(),
         }
+    }
+
+    /// The same, except that a link to a file stands for itself.
+    pub fn entry(&self, path: &Path) -> PathBuf {
+        let link = self.local(path).filter(|it| it.is_file());
+        let in_folder = link.and_then(|it| Some(resolved(it.parent()?).join(it.file_name()?)));
+        in_folder.unwrap_or_else(|| self.resolved(path))
+    }
+
+    /// Whether `file`, of this location's store, starts as Parquet does.
+    pub async fn holds_parquet(&self, file: &ObjectMeta) -> Result<bool> {
+        Ok(file.size > 4
+            && matches!(
+                &*self.store.get_range(&file.location, 0..4).await?,
+                b"PAR1" | b"PARE"
+            ))
+    }
+
+    /// The same location, by a name that leads through no link to a folder.
+    pub fn without_links(&self) -> Result<Self> {
+        let prefix = self.url.prefix();
+        if self.local(prefix).is_none() {
+            return Ok(self.clone());
+        }
+        let mut url = self
+            .folder(&Path::from_absolute_path(self.entry(prefix))?)?
+            .get_url()
+            .clone();
+        if let (false, Ok(mut segments)) = (self.url.is_collection(), url.path_segments_mut()) {
+            segments.pop();
+        }
+        let url = ListingTableUrl::try_new(url, self.url.get_glob().clone())?;
+        Ok(Self {
+            url,
+            ..self.clone()
+        })
     }
 
     /// The folder `path` of this location's store.

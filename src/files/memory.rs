@@ -3,9 +3,12 @@
 //! The readers have up to half, since each holds a whole row group as it is stored. The writer has
 //! a quarter, and starts when they are done. The sort has what the larger of the two leaves.
 
-use arrow::datatypes::{DataType, Schema};
+use std::collections::HashSet;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::utils::get_available_parallelism;
 use datafusion::common::{DataFusionError, Result};
+use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::parquet::basic::Type;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -17,6 +20,7 @@ use crate::parquet::footer::Footer;
 const PAGE_BYTES: usize = 2 * MIB;
 /// A smaller share would make many short runs.
 const MIN_SORT_BYTES: usize = 32 * MIB;
+const MAX_DICTIONARY_BYTES: i64 = 64 << 10;
 const BATCHES_PER_SORT: usize = 64;
 const MAX_BATCH_ROWS: usize = 8192;
 
@@ -49,30 +53,36 @@ pub struct MemoryPlan {
     pub batch_rows: usize,
     /// The most runs that DataFusion merges at once.
     pub fan_in: usize,
-    /// Views are quicker than copies, but each batch then holds, and is charged for, whole pages.
-    pub reads_views: bool,
+    /// Whether to read views and dictionaries. They are quicker than copies, but each batch then holds,
+    /// is charged for and spills whole pages.
+    shares_text: bool,
+    /// The columns whose dictionaries are larger than a batch's values would be.
+    large_dictionaries: HashSet<String>,
 }
 
 impl MemoryPlan {
-    pub fn new(limit: usize, schema: &Schema, footers: &[Footer]) -> Self {
-        let (mut data_bytes, mut row_bytes, mut reader_bytes) = (0usize, 1, 1);
+    pub fn new(limit: usize, footers: &[Footer]) -> Self {
+        let (mut data_bytes, mut row_bytes, mut reader_bytes, mut shared_bytes) = (0usize, 1, 1, 0);
         for group in footers.iter().flat_map(|footer| footer.row_groups()) {
             let bytes = total(group, decoded_bytes);
             data_bytes = data_bytes.saturating_add(bytes);
             row_bytes = row_bytes.max(bytes / group.num_rows().max(1) as usize);
             reader_bytes = reader_bytes.max(total(group, bytes_to_read));
+            shared_bytes = shared_bytes.max(total(group, text_that_a_batch_holds));
         }
+        let chunks = footers
+            .iter()
+            .flat_map(|footer| footer.row_groups())
+            .flat_map(|group| group.columns());
+        let large = chunks.filter(|chunk| dictionary_bytes(chunk) > MAX_DICTIONARY_BYTES);
+        let large_dictionaries = large
+            .map(|chunk| chunk.column_path().parts()[0].clone())
+            .collect();
         let affordable = limit / 2 / reader_bytes.max(MIN_SORT_BYTES);
         let partitions = affordable.clamp(1, get_available_parallelism());
         let sort_bytes = limit - (partitions * reader_bytes).clamp(limit / 4, limit / 2);
         let share = sort_bytes / partitions;
         let batch_rows = (share / BATCHES_PER_SORT / row_bytes).clamp(1, MAX_BATCH_ROWS);
-        let is_text = |data_type: &DataType| data_type.is_string() || data_type.is_binary();
-        let texts = schema
-            .fields()
-            .iter()
-            .filter(|it| is_text(it.data_type()))
-            .count();
         let batches = data_bytes / (batch_rows * row_bytes) + partitions;
         Self {
             limit,
@@ -83,10 +93,28 @@ impl MemoryPlan {
             batch_rows,
             // A run that is being merged is charged for four batches.
             fan_in: (share / 2 / (4 * batch_rows * row_bytes)).clamp(8, 64),
-            reads_views: batches
-                .saturating_mul(texts * PAGE_BYTES)
+            large_dictionaries,
+            shares_text: batches
+                .saturating_mul(shared_bytes)
                 .saturating_add(data_bytes.saturating_mul(2))
                 <= sort_bytes,
+        }
+    }
+
+    /// The types in which the scan returns these columns.
+    pub fn as_read(&self, schema: &Schema) -> Schema {
+        let decoded = |column: &FieldRef| match column.data_type() {
+            DataType::Dictionary(_, values)
+                if !self.shares_text || self.large_dictionaries.contains(column.name()) =>
+            {
+                Field::clone(column).with_data_type(DataType::clone(values))
+            }
+            _ => Field::clone(column),
+        };
+        let schema = Schema::new(Vec::from_iter(schema.fields().iter().map(decoded)));
+        match self.shares_text {
+            true => transform_schema_to_view(&schema),
+            false => schema,
         }
     }
 
@@ -103,6 +131,24 @@ fn total(group: &RowGroupMetaData, bytes: fn(&ColumnChunkMetaData) -> i64) -> us
 
 fn bytes_to_read(chunk: &ColumnChunkMetaData) -> i64 {
     (chunk.compressed_size()).saturating_add(chunk.uncompressed_size().min(PAGE_BYTES as i64))
+}
+
+/// A page and the dictionary.
+fn text_that_a_batch_holds(chunk: &ColumnChunkMetaData) -> i64 {
+    match chunk.column_type() {
+        Type::BYTE_ARRAY => (chunk.uncompressed_size())
+            .min(dictionary_bytes(chunk).saturating_add(PAGE_BYTES as i64)),
+        _ => 0,
+    }
+}
+
+/// A footer has only its compressed size.
+fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> i64 {
+    let compressed = chunk
+        .dictionary_page_offset()
+        .map_or(0, |start| chunk.data_page_offset().saturating_sub(start));
+    (compressed as f64 / chunk.compressed_size().max(1) as f64 * chunk.uncompressed_size() as f64)
+        as i64
 }
 
 fn decoded_bytes(chunk: &ColumnChunkMetaData) -> i64 {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Result, config_err};
 use datafusion::config::TableParquetOptions;
-use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::datasource::physical_plan::{FileOutputMode, FileSinkConfig};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::dml::InsertOp;
@@ -16,16 +15,21 @@ use super::codecs;
 use super::columns::SourceColumns;
 use super::footer_entries::FooterEntries;
 use super::layout::Layout;
+use super::memory::MemoryPlan;
 use super::query::Query;
 use super::target::Target;
 use crate::parquet::budget::MIB;
-use crate::parquet::file_limit::FileLimit;
 use crate::parquet::format::WriteFormat;
+use crate::parquet::notes::CategoryNote;
 use crate::parquet::partitions::Partitioner;
 use crate::parquet::write::ParquetWrite;
 use crate::parquet::{notes, stored};
 
 const DEFAULT_FILE_BYTES: usize = 512 * MIB;
+/// Clustering prunes little among few row groups.
+const CLUSTERED_ROW_GROUPS: usize = 256;
+const MIN_CLUSTERED_ROWS: usize = 1 << 15;
+const MAX_ROW_GROUPS: usize = i16::MAX as usize;
 /// The usual 64 bytes would give the same bounds to all keys that have a long prefix in common.
 const BOUND_BYTES: usize = 1024;
 
@@ -43,7 +47,7 @@ impl Output {
         source: &SourceColumns,
         query: &Query,
         target: &Target,
-        reads_views: bool,
+        memory: &MemoryPlan,
     ) -> Result<Self> {
         let columns = query.stored_columns();
         if columns.is_empty() {
@@ -57,16 +61,30 @@ impl Output {
             &sort.drop_metadata,
             target.is_one_file,
         )?;
-        let noted = stored::schema(&as_read(&stored, reads_views), false)?;
+        // The writer takes categories in either form.
+        let as_encoded = memory.as_read(&stored);
+        let pairs = stored.fields().iter().zip(as_encoded.fields());
+        let as_encoded =
+            pairs.map(|(own, read)| CategoryNote::of(own).map_or(read, |_| own).clone());
+        let noted = stored::schema(&Schema::new(Vec::from_iter(as_encoded)), false)?;
         let declared = notes::without_notes(&stored::schema(&stored, false)?)?
             .with_metadata(entries.in_schema);
         let mut options = TableParquetOptions {
             key_value_metadata: entries.in_footer,
             ..Default::default()
         };
-        options.global.max_row_group_size = sort
-            .row_group_rows
-            .unwrap_or(options.global.max_row_group_size);
+        let usual = options.global.max_row_group_size;
+        let for_clusters = (source.rows() / CLUSTERED_ROW_GROUPS).clamp(MIN_CLUSTERED_ROWS, usual);
+        options.global.max_row_group_size =
+            sort.row_group_rows
+                .unwrap_or(if sort.cluster { for_clusters } else { usual });
+        options.global.skip_arrow_metadata = !entries.has_schema;
+        if target.is_one_file && source.rows() / options.global.max_row_group_size >= MAX_ROW_GROUPS
+        {
+            return config_err!(
+                "a file holds at most {MAX_ROW_GROUPS} row groups. Raise row_group_rows, or sort to a folder"
+            );
+        }
         let mut format = WriteFormat::of(columns, &noted, declared, options, &query.ordering()?)?;
 
         let chosen = sort.compression.as_deref().map(codecs::parse).transpose()?;
@@ -88,7 +106,7 @@ impl Output {
         }
         format.set_properties(properties.build());
 
-        let config = sink_config(as_read(&query.output_schema(), reads_views), query, target)?;
+        let config = sink_config(memory.as_read(&query.output_schema()), query, target)?;
         Ok(Self {
             format,
             partitioner: Partitioner::new(&config)?,
@@ -116,18 +134,11 @@ impl Output {
             query.ordering()?,
         )?;
         if !write.destination.is_one_file {
-            write.limit = FileLimit::bytes(sort.file_size.unwrap_or(DEFAULT_FILE_BYTES));
+            write.file_bytes = Some(sort.file_size.unwrap_or(DEFAULT_FILE_BYTES));
             // It keeps the schema.
             write.destination.directory_if_empty = Some(first_directory);
         }
         Ok(write)
-    }
-}
-
-pub fn as_read(schema: &Schema, reads_views: bool) -> Schema {
-    match reads_views {
-        true => transform_schema_to_view(schema),
-        false => schema.clone(),
     }
 }
 

@@ -182,7 +182,8 @@ fn check_names(sort: &FileSort, columns: &Schema, layout: &Layout) -> Result<()>
         for name in names {
             if !known.contains(&name) {
                 return config_err!(
-                    "{argument} names {name:?}, and there is no such column among {known:?}"
+                    "{argument} names {name:?}, and there is no such column among {known:?}{}",
+                    hint(name)
                 );
             }
             if !seen.insert(name) {
@@ -191,6 +192,14 @@ fn check_names(sort: &FileSort, columns: &Schema, layout: &Layout) -> Result<()>
         }
     }
     Ok(())
+}
+
+fn hint(name: &str) -> &'static str {
+    match name.contains([':', ' ', ',']) || name.starts_with('-') {
+        true => r#". Write keys as --by a,b:desc, or in Python as by=["a", ("b", "descending")]"#,
+        false if name.contains('.') => ". A field of a struct cannot be a key",
+        false => "",
+    }
 }
 
 fn add_range_indexes(

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 
 use datafusion::catalog::Session;
 use datafusion::common::{Result, config_err, exec_err, plan_err};
+use datafusion::object_store::ObjectMeta;
 use datafusion::object_store::path::Path;
-use datafusion::object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::location::{Location, has_parquet_extension};
 use crate::readers::listing;
@@ -38,6 +38,25 @@ impl Source {
         }
         let files = all_files(&roots, session).await?;
         Ok(Self { roots, files })
+    }
+
+    /// The same files, by names that show where they are in a target.
+    pub async fn without_links(&self, session: &dyn Session) -> Result<Self> {
+        let roots: Vec<_> = self
+            .roots
+            .iter()
+            .map(Location::without_links)
+            .collect::<Result<_>>()?;
+        let files = all_files(&roots, session).await?;
+        Ok(Self { roots, files })
+    }
+
+    /// Whether any of the files, or a link through which one is read, is or is in `path`.
+    pub fn reaches_into(&self, path: &std::path::Path) -> bool {
+        let mut names = self.files.iter().flat_map(|file| {
+            [Location::entry, Location::resolved].map(|name| name(&self.roots[0], &file.location))
+        });
+        names.any(|name| name.starts_with(path))
     }
 
     /// The deepest folder that has all roots, and `target` if it is given. Only the Hive folders
@@ -118,13 +137,7 @@ pub async fn parquet_files(root: &Location, session: &dyn Session) -> Result<Vec
         let is_named = file.location == *root.url.prefix();
         let is_parquet = match has_parquet_extension(&file.location) {
             true => file.size > 0,
-            false => {
-                file.size > 4
-                    && matches!(
-                        &*root.store.get_range(&file.location, 0..4).await?,
-                        b"PAR1" | b"PARE"
-                    )
-            }
+            false => root.holds_parquet(&file).await?,
         };
         match is_parquet {
             true => files.push(file),

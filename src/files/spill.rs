@@ -15,6 +15,8 @@ use super::work_folder::WorkFolder;
 /// `TMPFS_MAGIC` and `RAMFS_MAGIC`. A spill there would free no memory.
 const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 
+const MAX_NAMES: usize = 256;
+
 /// Emptied when it is opened, and removed when it drops.
 pub struct SpillFolder {
     folder: WorkFolder,
@@ -33,16 +35,26 @@ impl SpillFolder {
             |path: &PathBuf| statfs(path).is_ok_and(|it| !IN_MEMORY.contains(&(it.f_type as u32)));
         let mut usable = candidates.filter(|path| access(path, Access::WRITE_OK).is_ok());
         let parent = usable.find(is_disk).unwrap_or_else(env::temp_dir);
-        let path = WorkFolder::path_for(&parent, "spill", target);
+        let claim = |attempt: usize| {
+            WorkFolder::claim(WorkFolder::path_for(
+                &parent,
+                "spill",
+                format!("{attempt} {target}"),
+            ))
+        };
         let open = || {
-            let (folder, disk) = (WorkFolder::claim(path.clone())?, statfs(&parent)?);
+            // Another container or another store may have a target of the same name.
+            let folder = (1..MAX_NAMES).fold(claim(0), |claimed, attempt| {
+                claimed.or_else(|_| claim(attempt))
+            })?;
             folder.clear()?;
+            let disk = statfs(&parent)?;
             Ok(Self {
                 folder,
                 free_bytes: disk.f_bavail * disk.f_bsize as u64,
             })
         };
-        open().map_err(in_path(&path))
+        open().map_err(in_path(&parent))
     }
 
     pub fn path(&self) -> &Path {
@@ -60,7 +72,8 @@ impl SpillFolder {
 
 impl Drop for SpillFolder {
     fn drop(&mut self) {
-        self.folder.clear().ok();
+        // The tasks of a cancelled sort may still be creating or removing files.
+        (0..10).find_map(|_| self.folder.clear().ok());
     }
 }
 

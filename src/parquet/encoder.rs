@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::parquet::arrow::arrow_writer::ArrowColumnChunk;
 use datafusion::physical_plan::metrics::Time;
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -15,7 +17,7 @@ use super::dictionary;
 use super::format::WriteFormat;
 use super::head_start::HeadStart;
 use super::pages::Pages;
-use super::row_group::{BufferedColumn, RowGroupBuffer};
+use super::row_group::{BufferedColumn, RowGroupBuffer, column_bytes};
 use super::stored::in_column;
 
 /// The new rows that are worth a task for each column.
@@ -71,16 +73,35 @@ impl Encoder {
 
     /// The bytes that `rows` take in memory and in a file.
     pub async fn measure(&mut self, rows: &RowGroupBuffer) -> Result<(usize, usize)> {
-        let (mut in_memory, mut encoded) = (0, 0);
-        for columns in rows.column_steps(self.format.columns.len()) {
-            for chunk in self.start(rows, columns, &Pages::default()) {
-                in_memory += chunk.bytes_in_memory;
-                for leaf in chunk.encoded().await? {
-                    encoded += leaf.close().metadata.compressed_size() as usize;
-                }
-            }
+        let mut encoded = 0;
+        for chunk in self.start(rows, 0..self.format.columns.len(), &Pages::default()) {
+            encoded += encoded_bytes(&chunk.encoded().await?);
         }
-        Ok((in_memory, encoded))
+        Ok((self.format.stored_bytes(&rows.column_bytes), encoded))
+    }
+
+    /// The size of a few `rows` in a file over that in memory. It encodes them on this thread, so
+    /// that they wait for no row group.
+    pub fn shrinkage_of(&self, rows: &RecordBatch) -> Result<f64> {
+        let (format, pages, bytes) = (&*self.format, &Pages::default(), column_bytes(rows));
+        let mut encoded = 0;
+        for (column, &input) in format.columns.iter().enumerate() {
+            let writer = ChunkWriter {
+                format,
+                column,
+                pages,
+                is_cancelled: &|| false,
+            };
+            let leaves = writer.encode(
+                vec![rows.column(input).clone()],
+                bytes[input] / rows.num_rows(),
+                None,
+            );
+            encoded += encoded_bytes(
+                &leaves.map_err(|error| in_column(format.schema.field(column).name(), error))?,
+            );
+        }
+        Ok(encoded as f64 / format.stored_bytes(&bytes) as f64)
     }
 
     /// Has idle threads encode the `rows` so far, if `budget` has room for their pages.
@@ -161,6 +182,13 @@ impl Encoder {
         }
         chunks
     }
+}
+
+fn encoded_bytes(leaves: &[ArrowColumnChunk]) -> usize {
+    leaves
+        .iter()
+        .map(|leaf| leaf.close().metadata.compressed_size() as usize)
+        .sum()
 }
 
 struct EncodeTask {

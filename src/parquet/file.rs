@@ -7,14 +7,14 @@ use tokio::sync::{mpsc, watch};
 
 use super::budget::{Permit, Queue};
 use super::encoder::PendingChunk;
-use super::file_limit::FileLimit;
+use super::file_size::Shrinkage;
 use super::format::WriteFormat;
 use super::pages::Pages;
 use super::upload::Upload;
 
 enum Step {
     /// The next columns of a row group, or the first of a new one.
-    Append(Vec<PendingChunk>, Permit),
+    Append(Vec<PendingChunk>, Permit, Option<Shrinkage>),
     Close,
 }
 
@@ -39,7 +39,6 @@ impl File {
         pages: Pages,
         upload: Upload,
         footers: Queue,
-        limit: FileLimit,
         stop: watch::Receiver<()>,
     ) -> Result<(Self, impl Future<Output = Result<Written>> + use<>)> {
         let (steps, received) = mpsc::unbounded_channel();
@@ -49,7 +48,6 @@ impl File {
             steps: received,
             upload,
             footers,
-            limit,
         };
         let file = Self {
             pages,
@@ -59,9 +57,12 @@ impl File {
         Ok((file, writer.run(stop)))
     }
 
-    /// The permit is held until the upload has the bytes of the chunks.
-    pub fn append(&self, chunks: Vec<PendingChunk>, permit: Permit) {
-        self.steps.send(Step::Append(chunks, permit)).ok();
+    /// The permit is held until the upload has the bytes of the chunks. `shrinkage` gets the size of
+    /// their row group.
+    pub fn append(&self, chunks: Vec<PendingChunk>, permit: Permit, shrinkage: Option<Shrinkage>) {
+        self.steps
+            .send(Step::Append(chunks, permit, shrinkage))
+            .ok();
     }
 
     pub fn close(self) {
@@ -75,7 +76,6 @@ struct FileWriter {
     steps: mpsc::UnboundedReceiver<Step>,
     upload: Upload,
     footers: Queue,
-    limit: FileLimit,
 }
 
 impl FileWriter {
@@ -120,7 +120,7 @@ impl FileWriter {
         let mut row_group = self.parquet.next_row_group()?;
         let (mut columns_left, mut footer_bytes, mut bytes_in_memory) = (self.columns, 0, 0);
         loop {
-            let Some(Step::Append(chunks, permit)) = step else {
+            let Some(Step::Append(chunks, permit, shrinkage)) = step else {
                 return exec_err!("the file was never closed");
             };
             columns_left -= chunks.len();
@@ -134,7 +134,7 @@ impl FileWriter {
             upload_pages(&pages, &mut self.upload).await?;
             if columns_left == 0 {
                 let encoded = row_group.close()?.compressed_size();
-                self.limit.record(bytes_in_memory, encoded as usize);
+                shrinkage.inspect(|it| it.record(bytes_in_memory, encoded as usize));
                 return Ok(footer_bytes);
             }
             drop(permit);

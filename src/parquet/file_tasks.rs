@@ -10,7 +10,6 @@ use tokio::sync::{Semaphore, watch};
 use super::budget::{Budget, Queue, UploadLimits};
 use super::destination::Destination;
 use super::file::{File, Written};
-use super::file_limit::FileLimit;
 use super::format::WriteFormat;
 use super::joined;
 use super::pages::Pages;
@@ -26,7 +25,6 @@ pub struct WrittenFiles {
 
 pub struct FileTasks {
     pub destination: Destination,
-    pub limit: FileLimit,
     format: Arc<WriteFormat>,
     uploads: UploadLimits,
     footers: Queue,
@@ -37,15 +35,9 @@ pub struct FileTasks {
 }
 
 impl FileTasks {
-    pub fn new(
-        destination: Destination,
-        format: Arc<WriteFormat>,
-        budget: &Budget,
-        limit: FileLimit,
-    ) -> Self {
+    pub fn new(destination: Destination, format: Arc<WriteFormat>, budget: &Budget) -> Self {
         Self {
             destination,
-            limit,
             format,
             uploads: budget.uploads,
             footers: budget.footers.clone(),
@@ -62,14 +54,7 @@ impl FileTasks {
         let path = self.destination.next_file(directory)?;
         let upload = Upload::new(self.destination.store.clone(), path, self.uploads);
         let (footers, stop) = (self.footers.clone(), self.stop.subscribe());
-        let (file, task) = File::new(
-            &self.format,
-            pages,
-            upload,
-            footers,
-            self.limit.clone(),
-            stop,
-        )?;
+        let (file, task) = File::new(&self.format, pages, upload, footers, stop)?;
         self.tasks.spawn(async move {
             let _permit = permit;
             task.await

@@ -125,6 +125,14 @@ impl WriteFormat {
         self.properties = Arc::new(properties);
     }
 
+    /// The part of the input's `column_bytes` that goes into the files.
+    pub fn stored_bytes(&self, column_bytes: &[usize]) -> usize {
+        self.columns
+            .iter()
+            .map(|&column| column_bytes[column])
+            .sum()
+    }
+
     pub fn stored_leaves(&self, column: usize) -> &[ColumnDescPtr] {
         &self.stored.columns()[leaf_range(&self.stored, column)]
     }

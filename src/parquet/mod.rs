@@ -3,7 +3,7 @@
 //! [`stored`] picks types that every reader takes, and [`format`] holds them for one [`write`]. Then:
 //!
 //! 1. [`partitions`] splits each batch by the directory that its rows belong in.
-//! 2. [`router`] buffers the rows of each [`row_group`], and ends a file at its [`file_limit`].
+//! 2. [`router`] buffers the rows of each [`row_group`], and ends a file at its [`file_size`].
 //! 3. [`encoder`] encodes the columns of many row groups at once, each as a [`chunk`]. Idle threads
 //!    give the next row group a [`head_start`].
 //! 4. [`file`] appends the chunks in order, and hands their [`pages`] to an [`upload`].
@@ -20,7 +20,7 @@ mod dictionary;
 mod encoder;
 pub mod fields;
 mod file;
-pub mod file_limit;
+mod file_size;
 pub mod file_tasks;
 pub mod footer;
 pub mod format;
@@ -29,6 +29,7 @@ mod int96;
 mod nan;
 pub mod notes;
 mod pages;
+pub mod pandas;
 pub mod partitions;
 mod router;
 mod row_group;

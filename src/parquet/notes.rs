@@ -4,6 +4,7 @@
 //! A note is an entry in the metadata of a field or a schema. Notes are never written to a file.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, UInt64Array, make_array};
 use arrow::compute::{cast, take};
@@ -13,13 +14,13 @@ use datafusion::parquet::basic::{EdgeInterpolationAlgorithm, LogicalType};
 use serde_json::{Value, json};
 
 use super::fields::{map_children, map_columns};
+use super::pandas;
 use crate::columns::merge_in_order;
 
 const CATEGORIES: &str = "gpu_sort.categories";
 pub const LOGICAL_TYPE: &str = "gpu_sort.logical_type";
 const FOOTER: &str = "gpu_sort.footer";
 
-pub const PANDAS: &str = "pandas";
 /// GeoParquet's entry, whose readers skip the columns that are gone.
 pub const GEO: &str = "geo";
 /// How the entry starts in which Polars lists the values of an `Enum`.
@@ -44,6 +45,7 @@ pub struct CategoryNote {
     pub values: StringArray,
     /// A field says this too, but DataFusion drops it whenever it rebuilds one.
     pub is_ordered: bool,
+    places: OnceLock<HashMap<String, u32>>,
 }
 
 impl CategoryNote {
@@ -64,6 +66,7 @@ impl CategoryNote {
                 .map(Some)
                 .collect(),
             is_ordered: is_ordered && values.len() == longest,
+            places: OnceLock::new(),
         })
     }
 
@@ -74,6 +77,7 @@ impl CategoryNote {
             keys: note["keys"].as_str()?.parse().ok()?,
             values: values.collect(),
             is_ordered: note["ordered"] == true,
+            places: OnceLock::new(),
         })
     }
 
@@ -94,14 +98,31 @@ impl CategoryNote {
         dictionary(&self.keys, &DataType::Utf8)
     }
 
-    /// The rows of the dictionary `array`, as keys into these values.
+    /// The rows of `array`, strings or a dictionary of them, as keys into these values.
     pub fn recode(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let places: HashMap<_, _> = self.values.iter().zip(0u32..).collect();
-        let array = array.as_any_dictionary();
-        let values = cast(array.values(), &DataType::Utf8)?;
-        let values = values.as_string::<i32>().iter();
-        let places: UInt32Array = values.map(|value| places.get(&value).copied()).collect();
-        let keys = cast(&take(&places, array.keys(), None)?, &self.keys)?;
+        let places = self.places.get_or_init(|| {
+            self.values
+                .iter()
+                .flatten()
+                .map(Into::into)
+                .zip(0..)
+                .collect()
+        });
+        let places_of = |values: &ArrayRef| -> Result<ArrayRef> {
+            let values = cast(values, &DataType::Utf8)?;
+            let values = values.as_string::<i32>().iter();
+            Ok(Arc::new(UInt32Array::from_iter(
+                values.map(|value| places.get(value?).copied()),
+            )))
+        };
+        let keys = match array.as_any_dictionary_opt() {
+            Some(coded) if coded.values().len() < array.len() => {
+                take(&places_of(coded.values())?, coded.keys(), None)?
+            }
+            Some(coded) => places_of(&take(coded.values(), coded.keys(), None)?)?,
+            None => places_of(array)?,
+        };
+        let keys = cast(&keys, &self.keys)?;
         if keys.null_count() > array.logical_null_count() {
             return exec_err!("it holds a value that is not among its categories: cast it to TEXT");
         }
@@ -198,29 +219,8 @@ pub fn without_notes(schema: &Schema) -> Result<Schema> {
     let mut plain = map_columns(schema, plain)?;
     plain.metadata.remove(FOOTER);
     let names = HashSet::<_>::from_iter(schema.fields().iter().map(|field| field.name().as_str()));
-    keep_pandas_columns(&mut plain.metadata, |name| names.contains(name));
+    pandas::keep_columns(&mut plain.metadata, |name| names.contains(name));
     Ok(plain)
-}
-
-/// Has pandas' entry describe only the columns that `keeps`.
-pub fn keep_pandas_columns(metadata: &mut HashMap<String, String>, keeps: impl Fn(&str) -> bool) {
-    let Some(mut pandas) = read(metadata, PANDAS) else {
-        return;
-    };
-    let mut keep = |list, name_of: fn(&Value) -> Option<&str>| {
-        if let Some(Value::Array(entries)) = pandas.get_mut(list) {
-            entries.retain(|entry| name_of(entry).is_some_and(&keeps));
-        }
-    };
-    // An index with no name here is only the bounds of a range, which would label other rows.
-    keep("index_columns", Value::as_str);
-    keep("columns", pandas_field_name);
-    metadata.insert(PANDAS.into(), pandas.to_string());
-}
-
-/// The name in the file of a column that pandas' entry describes.
-pub fn pandas_field_name(column: &Value) -> Option<&str> {
-    column["field_name"].as_str().or(column["name"].as_str())
 }
 
 /// The type of a dictionary with these keys and values.

@@ -41,7 +41,9 @@ impl Partitioner {
             let column = config.output_schema().index_of(name)?;
             let data_type = config.output_schema().field(column).data_type();
             if !names_a_directory(data_type) {
-                return not_impl_err!("cannot partition by '{name}', whose type is {data_type}");
+                return not_impl_err!(
+                    "cannot partition by '{name}', whose type is {data_type}. Folders take strings, integers, floats, dates and Booleans"
+                );
             }
             columns.push(column);
             fields.push(SortField::new(data_type.clone()));
@@ -164,19 +166,15 @@ fn hive_directory(values: &RecordBatch, row: usize) -> Result<Path> {
             }
             text => text,
         };
-        Ok(escape_value(
-            PathPart::from(format!("{name}={text}")).as_ref(),
-        ))
+        Ok(format!("{}={}", escaped(name), escaped(&text)))
     });
     Ok(Path::parse(level.collect::<Result<Vec<_>>>()?.join("/"))?)
 }
 
-/// Escapes each `=` in the value of the folder `name=value`, as Hive does and `Path` does not.
-fn escape_value(folder: &str) -> String {
-    match folder.split_once('=') {
-        Some((name, value)) => format!("{name}={}", value.replace('=', "%3D")),
-        None => folder.into(),
-    }
+/// The name or the value of a folder. Hive escapes `=` too, and `Path` does not.
+fn escaped(text: &str) -> String {
+    // By itself, `..` would be escaped.
+    PathPart::from(format!("={text}")).as_ref()[1..].replace('=', "%3D")
 }
 
 /// Copies the rows, strings included, so that a partition that waits does not hold the whole batch.

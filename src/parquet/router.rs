@@ -14,14 +14,14 @@ use tokio::task::spawn_blocking;
 use super::budget::{Budget, GATHERING_ALLOWANCE, MAX_OPEN_FILES, MIB, Permit};
 use super::encoder::Encoder;
 use super::file::File;
-use super::file_limit::Amount;
+use super::file_size::FileSize;
 use super::file_tasks::FileTasks;
 use super::format::WriteFormat;
 use super::joined;
 use super::pages::Pages;
 use super::partitions::DirectoryBatch;
-use super::row_group::RowGroupBuffer;
-use crate::columns::{array_bytes, unshared};
+use super::row_group::{RowGroupBuffer, column_bytes};
+use crate::columns::unshared;
 
 /// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
 const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;
@@ -32,6 +32,8 @@ pub struct Router<'a> {
     format: &'a WriteFormat,
     keys: Option<LexOrdering>,
     max_row_group_rows: usize,
+    /// If set, it ends the files in place of the destination's number of rows.
+    file_size: Option<FileSize>,
     budget: &'a Budget,
     encoder: Encoder,
     files: &'a mut FileTasks,
@@ -53,7 +55,7 @@ struct Partition {
     /// Those of that file, or of the next.
     pages: Pages,
     /// The rows in the file, and those buffered for it.
-    in_file: Amount,
+    file_rows: usize,
     /// The key of the last of those rows, once the file is full.
     last_key: Option<Vec<ArrayRef>>,
     /// The key that the open file's last row group ends with. Empty if that had spilled.
@@ -64,6 +66,7 @@ impl<'a> Router<'a> {
     pub fn new(
         format: &'a WriteFormat,
         keys: Option<LexOrdering>,
+        file_size: Option<FileSize>,
         budget: &'a Budget,
         encoder: Encoder,
         files: &'a mut FileTasks,
@@ -72,6 +75,7 @@ impl<'a> Router<'a> {
         Self {
             format,
             keys,
+            file_size,
             max_row_group_rows: max_row_group_rows.unwrap_or(usize::MAX),
             budget,
             encoder,
@@ -135,7 +139,11 @@ impl<'a> Router<'a> {
     /// Adds as many leading rows as the file, the row group and the memory allow. Says how many.
     async fn add_some(&mut self, index: usize, batch: &RecordBatch) -> Result<usize> {
         let room = self.max_row_group_rows - self.partitions[index].gathered.count;
-        let (mut batch, mut column_bytes) = head(batch, room, GATHERING_ALLOWANCE);
+        let step_bytes = self
+            .file_size
+            .as_ref()
+            .map_or(usize::MAX, FileSize::step_bytes);
+        let (mut batch, mut column_bytes) = head(batch, room, step_bytes.min(GATHERING_ALLOWANCE));
         let room_in_file = self.room_in_file(index, &batch, &column_bytes).await?;
         if room_in_file == 0 {
             self.end_file(index).await?;
@@ -145,10 +153,7 @@ impl<'a> Router<'a> {
         if room_in_file < batch.num_rows() {
             (batch, column_bytes) = head(&batch, room_in_file, usize::MAX);
         }
-        let (rows, added) = (
-            batch.num_rows(),
-            self.amount(batch.num_rows(), &column_bytes),
-        );
+        let rows = batch.num_rows();
         let permit = self.make_room(column_bytes.iter().sum()).await?;
 
         if fills_file {
@@ -162,8 +167,10 @@ impl<'a> Router<'a> {
         }
         partition.gathered.push(batch, &column_bytes);
         partition.gathered.permits.push(permit);
-        partition.in_file.rows += added.rows;
-        partition.in_file.bytes += added.bytes;
+        partition.file_rows += rows;
+        if let Some(size) = &mut self.file_size {
+            size.add(rows, self.format.stored_bytes(&column_bytes));
+        }
         if partition.gathered.count == self.max_row_group_rows {
             self.end_row_group(index).await?;
         } else if self.waiting.len() == 1 {
@@ -183,29 +190,24 @@ impl<'a> Router<'a> {
         batch: &RecordBatch,
         column_bytes: &[usize],
     ) -> Result<usize> {
-        let (partition, limit) = (&self.partitions[index], &self.files.limit);
+        let partition = &self.partitions[index];
         if let Some(last_key) = &partition.last_key {
             // Equal keys stay together, so that the ranges of two files share none.
             return self.leading_ties(batch, last_key);
         }
-        let next = self.amount(batch.num_rows(), column_bytes);
-        if limit.room(partition.in_file, next) <= next.rows {
-            let mut first_rows = RowGroupBuffer::default();
-            first_rows.push(batch.clone(), column_bytes);
-            let sample = std::cmp::max_by_key(&first_rows, &partition.gathered, |rows| rows.count);
-            if limit.needs_sample(self.amount(sample.count, &sample.column_bytes).bytes) {
-                let (in_memory, encoded) = self.encoder.measure(sample).await?;
-                limit.record(in_memory, encoded);
+        let bytes = self.format.stored_bytes(column_bytes);
+        let room = match &mut self.file_size {
+            Some(size) => {
+                size.room(batch, bytes, &partition.gathered, &mut self.encoder)
+                    .await?
             }
-        }
-        Ok(limit.room(partition.in_file, next).max(1))
-    }
-
-    /// Counts only the columns that go into the files.
-    fn amount(&self, rows: usize, column_bytes: &[usize]) -> Amount {
-        let stored = self.format.columns.iter();
-        let bytes = stored.filter_map(|&column| column_bytes.get(column)).sum();
-        Amount { rows, bytes }
+            None => self
+                .files
+                .destination
+                .max_file_rows
+                .saturating_sub(partition.file_rows),
+        };
+        Ok(room.max(1))
     }
 
     /// Spills or encodes the rows that have waited longest, until `bytes` more fit.
@@ -268,7 +270,10 @@ impl<'a> Router<'a> {
 
     async fn append(&mut self, file: &mut File, rows: RowGroupBuffer) -> Result<()> {
         let inputs = &self.format.columns;
-        for columns in rows.column_steps(inputs.len()) {
+        // Rows that have spilled come back a column at a time.
+        let step = if rows.has_spilled() { 1 } else { inputs.len() };
+        for first in (0..inputs.len()).step_by(step) {
+            let columns = first..first + step;
             let bytes = inputs[columns.clone()]
                 .iter()
                 .map(|&input| rows.column_bytes[input]);
@@ -279,7 +284,15 @@ impl<'a> Router<'a> {
                 .admit(bytes.sum::<usize>() * 3 / 2)
                 .await;
             self.files.check()?;
-            file.append(self.encoder.start(&rows, columns, &file.pages), permit);
+            let shrinkage = self
+                .file_size
+                .as_ref()
+                .and_then(|size| size.shrinkage_for(rows.count));
+            file.append(
+                self.encoder.start(&rows, columns, &file.pages),
+                permit,
+                shrinkage,
+            );
         }
         file.row_groups += 1;
         Ok(())
@@ -341,10 +354,9 @@ impl<'a> Router<'a> {
         if let Some(file) = self.take_file(index) {
             file.close();
         }
-        let gathered = &self.partitions[index].gathered;
-        let in_file = self.amount(gathered.count, &gathered.column_bytes);
+        self.file_size.iter_mut().for_each(FileSize::start_file);
         let partition = &mut self.partitions[index];
-        (partition.in_file, partition.last_key) = (in_file, None);
+        (partition.file_rows, partition.last_key) = (partition.gathered.count, None);
         partition.written_key.clear();
         partition.pages = Pages::default();
     }
@@ -387,9 +399,4 @@ fn head(batch: &RecordBatch, max_rows: usize, max_bytes: usize) -> (RecordBatch,
         }
         rows /= 2;
     }
-}
-
-fn column_bytes(batch: &RecordBatch) -> Vec<usize> {
-    let columns = batch.columns().iter();
-    columns.map(|column| array_bytes(column)).collect()
 }

@@ -14,7 +14,7 @@ use datafusion::execution::spill_file::SpillFile;
 
 use super::budget::Permit;
 use super::head_start::HeadStart;
-use crate::columns::unshared;
+use crate::columns::{array_bytes, unshared};
 
 #[derive(Default)]
 pub struct RowGroupBuffer {
@@ -59,15 +59,6 @@ impl RowGroupBuffer {
         !self.spills.is_empty()
     }
 
-    /// The file's `columns`, in the ranges to encode at once. Rows that have spilled come back a
-    /// column at a time.
-    pub fn column_steps(&self, columns: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let step = if self.has_spilled() { 1 } else { columns };
-        (0..columns)
-            .step_by(step)
-            .map(move |first| first..first + step)
-    }
-
     /// Returns whether that freed any memory.
     pub fn drop_head_starts(&mut self) -> bool {
         self.head_starts.clear();
@@ -108,6 +99,11 @@ impl RowGroupBuffer {
             bytes: self.column_bytes[column],
         }
     }
+}
+
+pub fn column_bytes(batch: &RecordBatch) -> Vec<usize> {
+    let columns = batch.columns().iter();
+    columns.map(|column| array_bytes(column)).collect()
 }
 
 /// One column of [`RowGroupBuffer`].

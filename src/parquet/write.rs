@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::cancel::Cancellation;
 use super::destination::Destination;
 use super::encoder::Encoder;
-use super::file_limit::FileLimit;
+use super::file_size::FileSize;
 use super::file_tasks::{FileTasks, WrittenFiles};
 use super::format::WriteFormat;
 use super::partitions::Partitioner;
@@ -20,7 +20,8 @@ use super::router::Router;
 
 pub struct ParquetWrite {
     pub destination: Destination,
-    pub limit: FileLimit,
+    /// If set, files end at about this size. The keys must start with the partition columns.
+    pub file_bytes: Option<usize>,
     pub encode_time: Time,
     format: Arc<WriteFormat>,
     partitioner: Partitioner,
@@ -39,7 +40,7 @@ impl ParquetWrite {
     ) -> Result<Self> {
         let destination = Destination::open(context, config)?;
         Ok(Self {
-            limit: FileLimit::Rows(destination.max_file_rows),
+            file_bytes: None,
             destination,
             encode_time: Time::new(),
             format: Arc::new(format),
@@ -64,8 +65,15 @@ impl ParquetWrite {
         let is_grouped = self.partitioner.is_grouped_by(&keys);
         let split = self.partitioner.split_all(rows, is_grouped, &budget);
         let encoder = Encoder::new(format.clone(), budget.threads, self.encode_time)?;
-        let mut files = FileTasks::new(self.destination, format.clone(), &budget, self.limit);
-        let router = Router::new(&format, keys, &budget, encoder, &mut files);
+        let mut files = FileTasks::new(self.destination, format.clone(), &budget);
+        let router = Router::new(
+            &format,
+            keys,
+            self.file_bytes.map(FileSize::new),
+            &budget,
+            encoder,
+            &mut files,
+        );
         let routed = cancellation.guard(router.run(split, is_grouped)).await;
         let is_cancelled = move || cancellation.check().is_err();
         files.publish_or_discard(routed, is_cancelled).await

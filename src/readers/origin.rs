@@ -9,7 +9,8 @@ use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::Result;
 
 use crate::parquet::fields::{map_children, map_columns};
-use crate::parquet::notes::{self, GEO, PANDAS};
+use crate::parquet::notes::{self, GEO};
+use crate::parquet::pandas;
 
 /// Where the values of a result's column come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +53,7 @@ pub fn with_origins(schema: &Schema, origins: &[Origin]) -> Result<Schema> {
         Some(Origin::Mixed) => bare(column),
         _ => Ok(column.clone()),
     })?;
-    described.metadata.remove(PANDAS);
+    described.metadata.remove(pandas::KEY);
     described.metadata.extend(true_entries(schema, origins));
     Ok(described)
 }
@@ -81,11 +82,11 @@ fn true_entries(result: &Schema, origins: &[Origin]) -> HashMap<String, String> 
         geometries.all(|(name, _)| unchanged.contains(&**name) || result.index_of(name).is_err());
     let mut entries = Schema::empty().with_metadata(table.metadata().clone());
     entries.metadata.retain(|key, _| match key.as_str() {
-        PANDAS => true,
+        pandas::KEY => true,
         GEO => keeps_geometries,
         _ => has_same_columns,
     });
-    notes::keep_pandas_columns(&mut entries.metadata, |name| unchanged.contains(name));
+    pandas::keep_columns(&mut entries.metadata, |name| unchanged.contains(name));
     notes::note_footer(&mut entries);
     entries.metadata
 }

@@ -9,10 +9,10 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 use serde_json::{Value, json};
 
-use crate::parquet::notes::PANDAS;
+use crate::parquet::pandas;
 use crate::table::Table;
 
-/// A range index other than the default 0, 1, 2 and so on.
+/// The labels `start`, `start + step` and so on.
 pub struct RangeIndex {
     /// The column that is to hold them.
     pub field: Field,
@@ -22,14 +22,21 @@ pub struct RangeIndex {
 }
 
 impl RangeIndex {
-    /// The index of `schema`, whose metadata then has it as a column.
+    /// The index of `schema`, whose metadata then has it as a column. `None` for the default one.
     pub fn take(schema: &mut Schema) -> Option<Self> {
+        Self::take_if(schema, |index| !index.is_default())
+    }
+
+    /// Whether it is an unnamed 0, 1, 2 and so on.
+    pub fn is_default(&self) -> bool {
+        (self.start, self.step, self.is_named) == (0, 1, false)
+    }
+
+    /// The same as [`Self::take`], for any index that `is_wanted`.
+    pub fn take_if(schema: &mut Schema, is_wanted: impl Fn(&Self) -> bool) -> Option<Self> {
         let (mut pandas, range) = split(&schema.metadata)?;
         let (start, step) = (range["start"].as_i64()?, range["step"].as_i64()?);
         let label = &range["name"];
-        if (start, step, label) == (0, 1, &Value::Null) {
-            return None;
-        }
         let generated = (0..).map(|level| format!("__index_level_{level}__"));
         let mut names = label
             .as_str()
@@ -45,14 +52,18 @@ impl RangeIndex {
             "numpy_type": "int64",
             "metadata": null,
         }));
-        schema.metadata.insert(PANDAS.into(), pandas.to_string());
         let field = Field::new(name, DataType::Int64, true);
-        Some(Self {
+        let index = Some(Self {
             field,
             is_named: !label.is_null(),
             start,
             step,
         })
+        .filter(is_wanted)?;
+        schema
+            .metadata
+            .insert(pandas::KEY.into(), pandas::to_text(&pandas));
+        Some(index)
     }
 
     /// `schema`, with the column at its end.
@@ -64,7 +75,7 @@ impl RangeIndex {
 
 /// The `pandas` entry without its range, and the range.
 fn split(metadata: &HashMap<String, String>) -> Option<(Value, Value)> {
-    let mut pandas: Value = serde_json::from_str(metadata.get(PANDAS)?).ok()?;
+    let mut pandas: Value = pandas::read(metadata)?;
     let index = pandas.get_mut("index_columns")?.as_array_mut()?;
     let range = index.pop_if(|last| last["kind"] == "range")?;
     Some((pandas, range))
@@ -81,7 +92,7 @@ pub fn drop_foreign_range(metadata: &mut HashMap<String, String>, rows: Option<i
     if let Some((pandas, range)) = split(metadata)
         && (rows.is_none() || length(&range) != rows)
     {
-        metadata.insert(PANDAS.into(), pandas.to_string());
+        metadata.insert(pandas::KEY.into(), pandas::to_text(&pandas));
     }
 }
 

@@ -42,8 +42,13 @@ fn it_sorts_on_the_gpu_and_says_so() {
 fn the_last_file_of_an_expanded_pattern_is_not_taken_for_the_target() {
     let dataset = Dataset::new();
     let before = dataset.contents();
-    let output = dataset.sort("d/p=1/a.parquet d/p=1/b.parquet d/p=2/a.parquet --by k --replace");
-    assert!(errors(&output).contains("without being read"), "{output:?}");
+    for expanded in [
+        "d/p=1/a.parquet d/p=1/b.parquet d/p=2/a.parquet",
+        "d/p=1 d/p=2",
+    ] {
+        let output = dataset.sort(&format!("{expanded} --by k --replace"));
+        assert!(errors(&output).contains("without being read"), "{output:?}");
+    }
     assert_eq!(dataset.contents(), before);
 }
 

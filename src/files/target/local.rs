@@ -181,7 +181,11 @@ impl LocalTarget {
         {
             return changed_meanwhile(&self.path.display().to_string());
         }
-        fs::rename(staged, &self.path).map_err(failed)
+        fs::rename(staged, &self.path).map_err(failed)?;
+        // Hadoop would hold the new file against the old one's checksums.
+        let name = self.path.file_name().unwrap_or_default();
+        fs::remove_file(self.parent().join(format!(".{}.crc", name.display()))).ok();
+        Ok(())
     }
 
     fn commit_folder(

@@ -38,7 +38,8 @@ pub struct Target {
 impl Target {
     /// Cleans up after a sort to this target that was killed, and refuses a target that exists.
     pub async fn open(sort: &FileSort, session: &dyn Session) -> Result<Self> {
-        let location = Location::open(&sort.target, false, session.runtime_env())?;
+        let location =
+            Location::open(&sort.target, false, session.runtime_env())?.without_links()?;
         let (name, path) = (&sort.target, location.url.prefix());
         let local = location
             .local(path)
@@ -56,6 +57,15 @@ impl Target {
             Some(is_file) => is_file,
             None => !is_folder && has_parquet_extension(path),
         };
+        let is_there = local.as_ref().and_then(LocalTarget::is_file) == Some(true);
+        if is_there
+            && !has_parquet_extension(path)
+            && !location
+                .holds_parquet(&location.store.head(path).await?)
+                .await?
+        {
+            return config_err!("'{name}' is not a Parquet file, so it is not replaced");
+        }
         let is_other = |extension: &str| OTHER_EXTENSIONS.contains(&&*extension.to_lowercase());
         if !location.url.is_collection() && path.extension().is_some_and(is_other) {
             return config_err!(
@@ -76,12 +86,7 @@ impl Target {
 
     /// Whether any of the source's files is the target, or is in it.
     pub fn holds_source(&self, source: &Source) -> bool {
-        let target = self.location.resolved(self.location.url.prefix());
-        (source.files.iter()).any(|file| {
-            source.roots[0]
-                .resolved(&file.location)
-                .starts_with(&target)
-        })
+        source.reaches_into(&self.location.resolved(self.location.url.prefix()))
     }
 
     /// Refuses a target among the source's files, where each row would then be twice.
@@ -97,7 +102,16 @@ impl Target {
                 continue;
             };
             let is_read = match root.url.get_glob() {
-                Some(_) => self.holds_source(source),
+                // `sort '*.parquet' all.parquet` is harmless the first time.
+                Some(_) if self.is_one_file => self.holds_source(source),
+                Some(_) => {
+                    let file = Path::parse(format!(
+                        "{}/{}/0.parquet",
+                        root.url.prefix(),
+                        below.display()
+                    ))?;
+                    self.holds_source(source) || listing::selects(&root.url, &file)
+                }
                 None => !below
                     .iter()
                     .any(|name| listing::is_hidden_name(&name.to_string_lossy())),

@@ -1,6 +1,6 @@
 //! The categories of a pandas `Categorical` or a Polars `Enum`, from the dictionary pages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
@@ -16,19 +16,32 @@ use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 use crate::parquet::fields::map_columns;
 use crate::parquet::footer::{Footer, arrow_schema};
 use crate::parquet::notes::CategoryNote;
+use crate::parquet::pandas;
 
 /// Metadata keys that carry a dictionary's original key type and ordered flag from the corrected
 /// footer to the table's schema.
 pub const DECLARED_KEYS: &str = "gpu_sort.declared_keys";
 pub const DECLARED_ORDERED: &str = "gpu_sort.declared_ordered";
 
-/// `column`, marked if it is a dictionary of strings that is ordered or has keys of under 32 bits.
-pub fn with_declaration(column: &Field) -> Field {
+/// The names of the columns that were a pandas `Categorical`.
+pub fn of_pandas(metadata: &HashMap<String, String>) -> HashSet<String> {
+    let entry = pandas::read(metadata).unwrap_or_default();
+    let categoricals =
+        pandas::columns(&entry).filter(|column| column["pandas_type"] == "categorical");
+    categoricals
+        .filter_map(pandas::field_name)
+        .map(Into::into)
+        .collect()
+}
+
+/// `column`, marked if it is a dictionary of strings that is ordered, has keys of under 32 bits or is
+/// among the `categoricals`.
+pub fn with_declaration(column: &Field, categoricals: &HashSet<String>) -> Field {
     let mut marked = column.clone();
     let is_ordered = column.dict_is_ordered() == Some(true);
     if let DataType::Dictionary(keys, values) = column.data_type()
         && values.is_string()
-        && (is_ordered || keys.primitive_width() < Some(4))
+        && (is_ordered || keys.primitive_width() < Some(4) || categoricals.contains(column.name()))
     {
         let metadata = marked.metadata_mut();
         metadata.insert(DECLARED_KEYS.into(), keys.to_string());

@@ -25,6 +25,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 pub use self::categories::DECLARED_ORDERED;
 use self::categories::Dictionaries;
+pub use self::statistics::is_ours;
 use self::times::TimeColumns;
 use super::range_index::drop_foreign_range;
 use super::reader::{Files, Reader, in_file};
@@ -124,7 +125,7 @@ impl ParquetReader {
     ) -> Result<((Footer, Footer), (Dictionaries, TimeColumns))> {
         let (own, corrected) = self.footers(files, file).await?;
         let dictionaries = categories::read(files.store, file, &corrected).await?;
-        let times = TimeColumns::of(files.store, file, &own).await?;
+        let times = TimeColumns::of(files.store, file, &own, &TimeColumns::default()).await?;
         Ok(((own, corrected), (dictionaries, times)))
     }
 
@@ -140,11 +141,17 @@ impl ParquetReader {
         let options = &files.session.config_options().execution;
         let reads = stream::iter(Vec::from_iter(files.all.iter().map(read)));
         let reads = reads.buffered(options.meta_fetch_concurrency.get());
-        let (footers, (dictionaries, times)): (_, (_, Vec<_>)) = reads.try_collect().await?;
-        let times = times
+        let (footers, (dictionaries, times)): (Vec<_>, (_, Vec<_>)) = reads.try_collect().await?;
+        let mut times = times
             .into_iter()
             .fold(TimeColumns::default(), TimeColumns::and);
         if self.options.global.coerce_int96.is_none() {
+            for (file, (own, _)) in files.all.iter().zip(&footers) {
+                if times.has_nanoseconds() && times::is_sparks(own) {
+                    let more = TimeColumns::of(files.store, file, own, &times).await;
+                    times = times.and(more.map_err(|error| in_file(file, error))?);
+                }
+            }
             times.int96_unit()?;
         }
         Ok((footers, dictionaries, times))

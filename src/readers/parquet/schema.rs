@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::ipc::convert::try_schema_from_ipc_buffer;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::common::{Result, config_err};
@@ -32,18 +33,31 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
         .iter()
         .find(|entry| entry.key == ARROW_SCHEMA_META_KEY);
     let embedded = embedded.and_then(|entry| BASE64_STANDARD.decode(entry.value.as_ref()?).ok());
-    check_integers(&embedded.unwrap_or_default())
-        .map_err(|error| ParquetError::External(error.into()))?;
+    let embedded = embedded.unwrap_or_default();
+    check_integers(&embedded).map_err(|error| ParquetError::External(error.into()))?;
     let stored = arrow_schema(&footer)?;
+    let mut zones = declared_zones(&embedded).into_iter();
+    let categoricals = categories::of_pandas(stored.metadata());
     let mut leaves = file.schema_descr().columns().iter();
     let mut groups = file.schema().get_fields().iter();
     let corrected = map_columns(&stored, |column| {
-        let corrected = map_leaves(&categories::with_declaration(column), &mut |leaf| {
-            let leaf = with_wide_keys(leaf);
-            Ok(leaves
-                .next()
-                .map_or(leaf.clone(), |stored| annotated(leaf, stored)))
-        })?;
+        let corrected = map_leaves(
+            &categories::with_declaration(column, &categoricals),
+            &mut |leaf| {
+                let mut leaf = with_wide_keys(leaf);
+                // Arrow's reader drops the zone if the unit is not the stored one, as for seconds.
+                if let (Some(Some(zone)), DataType::Timestamp(unit, Some(_))) =
+                    (zones.next(), leaf.data_type())
+                {
+                    leaf = leaf
+                        .clone()
+                        .with_data_type(DataType::Timestamp(*unit, Some(zone)));
+                }
+                Ok(leaves
+                    .next()
+                    .map_or(leaf.clone(), |stored| annotated(leaf, stored)))
+            },
+        )?;
         Ok(
             match groups
                 .next()
@@ -77,6 +91,22 @@ pub fn with_corrected_types(footer: Footer) -> errors::Result<Footer> {
         file,
         footer.row_groups().to_vec(),
     )))
+}
+
+/// The time zone of each leaf of an `embedded` schema.
+fn declared_zones(embedded: &[u8]) -> Vec<Option<Arc<str>>> {
+    let mut zones = vec![];
+    let mut note = |leaf: &Field| {
+        zones.push(match leaf.data_type() {
+            DataType::Timestamp(_, zone) => zone.clone(),
+            _ => None,
+        });
+        Ok(leaf.clone())
+    };
+    if let Ok(schema) = try_schema_from_ipc_buffer(embedded) {
+        map_columns(&schema, |column| map_leaves(column, &mut note)).ok();
+    }
+    zones
 }
 
 /// Adds the field id and the logical type, of which an embedded schema may say nothing.

@@ -27,28 +27,20 @@ pub struct TimeColumns {
 }
 
 impl TimeColumns {
-    /// `footer` is the file's own.
+    /// `footer` is the file's own. Spark's files have only microseconds, so they are read only if
+    /// `other_files` have nanoseconds.
     pub async fn of(
         store: &Arc<dyn ObjectStore>,
         file: &ObjectMeta,
         footer: &ParquetMetaData,
+        other_files: &Self,
     ) -> Result<Self> {
-        let entries = footer.file_metadata().key_value_metadata();
-        let has_entry = |key| {
-            entries
-                .into_iter()
-                .flatten()
-                .any(|entry| entry.key.starts_with(key))
-        };
-        // Spark writes most INT96, and has only microseconds. Arrow says which intervals it wrote.
-        let (is_spark, is_arrow) = (
-            has_entry("org.apache.spark."),
-            has_entry(ARROW_SCHEMA_META_KEY),
-        );
+        // Arrow says which intervals it wrote.
+        let (is_spark, is_arrow) = (is_sparks(footer), has_entry(footer, ARROW_SCHEMA_META_KEY));
         let mut found = Self::default();
         for chunk in Vec::from_iter(footer.row_groups().iter().flat_map(|group| group.columns())) {
             let name = || chunk.column_path().parts()[0].clone();
-            if chunk.column_type() == Type::INT96 && !is_spark {
+            if chunk.column_type() == Type::INT96 && (!is_spark || other_files.has_nanoseconds()) {
                 let times = values::<Int96Type>(store, file, chunk).await?;
                 let mut times = times.iter().map(|time| (time.to_micros(), time.to_nanos()));
                 let is_far = times
@@ -69,6 +61,10 @@ impl TimeColumns {
         Ok(found)
     }
 
+    pub fn has_nanoseconds(&self) -> bool {
+        !self.nanoseconds.is_empty()
+    }
+
     pub fn and(mut self, other: Self) -> Self {
         self.far.extend(other.far);
         self.nanoseconds.extend(other.nanoseconds);
@@ -86,6 +82,18 @@ impl TimeColumns {
             ),
         }
     }
+}
+
+pub fn is_sparks(footer: &ParquetMetaData) -> bool {
+    has_entry(footer, "org.apache.spark.")
+}
+
+fn has_entry(footer: &ParquetMetaData, start: &str) -> bool {
+    let entries = footer.file_metadata().key_value_metadata();
+    entries
+        .into_iter()
+        .flatten()
+        .any(|entry| entry.key.starts_with(start))
 }
 
 async fn values<T: DataType>(

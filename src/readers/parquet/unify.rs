@@ -106,7 +106,7 @@ fn common_metadata(
             _ if key == DECLARED_KEYS => common_keys(values),
             _ if metadata == Metadata::Shared || key.starts_with(POLARS_CATEGORICAL) => None,
             [None, _] | [_, None] if !is_type => Some(value.clone()),
-            _ => return Err(values.map(|value| describe_entry(key, value))),
+            _ => return Err(describe_entries(key, values)),
         };
         common.extend(kept.map(|kept| (key.clone(), kept)));
     }
@@ -121,15 +121,34 @@ fn describe_types(a: &DataType, b: &DataType) -> Conflict {
     [a, b].map(|data_type| format!("the type {data_type}"))
 }
 
-fn describe_entry(key: &str, value: Option<&String>) -> String {
-    match (key, value) {
+fn describe_entries(key: &str, values: [Option<&String>; 2]) -> Conflict {
+    let [a, b] = values.map(|value| value.map_or("", String::as_str));
+    let excerpts = around_difference(a, b);
+    [0, 1].map(|side| match (key, values[side].map(|_| &excerpts[side])) {
         (DECLARED_ORDERED, Some(_)) => "ordered categories".into(),
         (DECLARED_ORDERED, None) => "no ordered categories".into(),
-        (LOGICAL_TYPE, Some(value)) => format!("the logical type {value:.80}"),
+        (LOGICAL_TYPE, Some(value)) => format!("the logical type {value}"),
         (LOGICAL_TYPE, None) => "no logical type".into(),
-        (_, Some(value)) => format!("the metadata {key} = '{value:.80}'"),
+        (_, Some(value)) => format!("the metadata {key} = '{value}'"),
         (_, None) => format!("no metadata {key}"),
-    }
+    })
+}
+
+/// A part of each text, around the first place where they differ.
+pub fn around_difference(a: &str, b: &str) -> [String; 2] {
+    const BEFORE: usize = 40;
+    let skipped = a
+        .chars()
+        .zip(b.chars())
+        .take_while(|(a, b)| a == b)
+        .count()
+        .saturating_sub(BEFORE);
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    [a, b].map(|text| {
+        let mut rest = text.chars().skip(skipped);
+        let part = String::from_iter(rest.by_ref().take(2 * BEFORE));
+        format!("{}{part}{}", mark(skipped > 0), mark(rest.next().is_some()))
+    })
 }
 
 fn common_type(a: &DataType, b: &DataType, metadata: Metadata) -> Result<DataType, Conflict> {
