@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::progress::Line;
 
 pub async fn run(args: Sort) -> Result<ExitCode, Box<dyn Error>> {
-    let sort = args.to_file_sort()?;
+    let sort = args.to_file_sort()?.release_memory_with(release_memory);
     let progress = sort.progress();
     let line =
         (!args.quiet && stderr().is_terminal()).then(|| Line::follow(move || progress.now()));
@@ -37,4 +37,9 @@ pub async fn run(args: Sort) -> Result<ExitCode, Box<dyn Error>> {
         (Err(error), None) => return Err(error.into()),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn release_memory() {
+    // SAFETY: any thread may call it at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }

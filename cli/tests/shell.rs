@@ -120,7 +120,7 @@ fn lists_a_usable_card() {
 
 #[test]
 fn refuses_bad_input() {
-    assert!(refusal(&["-m", "lots"]).contains("whole number"));
+    assert!(refusal(&["-m", "lots"]).contains("a number of bytes"));
     assert!(refusal(&["-c", "SELECT * FROM 'gone.csv'"]).contains("no file matches 'gone.csv'"));
     assert!(refusal(&["-b", "0"]).contains("--batch-size"));
     assert!(refusal(&["-f", "missing.sql"]).contains("no such file"));

@@ -80,7 +80,11 @@ pub fn sort_files(py: Python<'_>, request: FilesRequest) -> PyResult<SortedFiles
 
 pub fn run(py: Python<'_>, sort: FileSort) -> PyResult<files::SortedFiles> {
     let progress = sort.progress();
-    wait_showing(py, || progress.now(), sort.run())
+    wait_showing(
+        py,
+        || progress.now(),
+        sort.release_memory_with(release_memory).run(),
+    )
 }
 
 impl FilesRequest {
@@ -116,4 +120,9 @@ impl FilesRequest {
         }
         Ok(sort)
     }
+}
+
+fn release_memory() {
+    // SAFETY: any thread may call it at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }

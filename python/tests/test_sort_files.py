@@ -112,6 +112,12 @@ def test_the_name_of_a_partition_column_survives_its_folder(sort_files, name):
     assert pq.read_table("out.parquet").to_pydict() == {"k": [1, 2], name: ["x", ".."]}
 
 
+def test_the_gpu_sorts_more_than_the_memory_limit(sql):
+    write("in.parquet", shuffled(100_000), row_group_size=20_000)
+    result = gpu.sort_files("in.parquet", "out", "k", memory_limit="1m", mode="require")
+    assert (result.gpu_rows, column(result.files)) == (100_000, list(range(100_000)))
+
+
 def test_a_large_dictionary_is_not_spilled_with_every_batch(sql):
     codes = np.random.default_rng(0).integers(0, 30_000, 100_000).astype("int32")
     names = pa.DictionaryArray.from_arrays(codes, [f"customer {n:030}" for n in range(30_000)])

@@ -28,6 +28,7 @@ pub struct FileSort {
     pub(crate) drop_metadata: Vec<String>,
     pub(crate) options: GpuSortOptions,
     pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
+    pub(crate) release_memory: Option<fn()>,
     pub(crate) progress: SharedProgress,
 }
 
@@ -108,6 +109,13 @@ impl FileSort {
     /// Serves the names that have the scheme and the host of `url`, such as `s3://bucket`.
     pub fn object_store(mut self, url: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.stores.push((url.into(), store));
+        self
+    }
+
+    /// Has `release` called while the process has grown by more than the memory limit. It should make
+    /// the program's allocator give freed memory back to the system.
+    pub fn release_memory_with(mut self, release: fn()) -> Self {
+        self.release_memory = Some(release);
         self
     }
 

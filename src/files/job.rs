@@ -24,7 +24,7 @@ use super::source::Source;
 use super::spill::{self, SpillFolder};
 use super::summary::SortedFiles;
 use super::target::{NewData, Target};
-use super::{cluster, codecs, session};
+use super::{cluster, codecs, resident, session};
 use crate::SortReport;
 use crate::parquet::budget::MIB;
 use crate::parquet::cancel::{Cancellation, outliving_caller};
@@ -206,6 +206,9 @@ impl Job {
         } = self;
         let spills = SpillFolder::open(target.location.url.as_str(), target.parent())?;
         spill::allow_open_files(&memory);
+        let _watch = sort
+            .release_memory
+            .map(|release| resident::watch(memory.limit, release));
         let (ctx, writing) = session::for_running(sort, planning.runtime_env(), &memory, &spills)?;
         let table = SourceTable {
             reader: self.reader,

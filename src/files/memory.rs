@@ -20,11 +20,14 @@ use crate::parquet::footer::Footer;
 const PAGE_BYTES: usize = 2 * MIB;
 /// A smaller share would make many short runs.
 const MIN_SORT_BYTES: usize = 32 * MIB;
+/// Buffers of a fixed size, and what the allocator keeps for each thread.
+const OUTSIDE_LIMIT: usize = 1024 * MIB;
 const MAX_DICTIONARY_BYTES: i64 = 64 << 10;
 const BATCHES_PER_SORT: usize = 64;
 const MAX_BATCH_ROWS: usize = 8192;
 
-/// Half of the memory that is available on the machine, or that the process's cgroup allows.
+/// Half of the memory that is available on the machine, or that the process's cgroup allows. A
+/// small machine gets less, to leave room for what is outside the limit.
 pub fn default_limit() -> Result<usize> {
     let system = System::new().map_err(|error| DataFusionError::External(error.into()))?;
     let (mut system, process) = (system, sysinfo::Pid::from_u32(std::process::id()));
@@ -39,7 +42,10 @@ pub fn default_limit() -> Result<usize> {
         .process(process)
         .and_then(|process| process.cgroup_limits());
     let allowed = cgroup.map_or(u64::MAX, |cgroup| cgroup.total_memory);
-    Ok((allowed.min(system.available_memory()) / 2) as usize)
+    let allowed = allowed.min(system.available_memory()) as usize;
+    Ok(allowed
+        .saturating_sub(OUTSIDE_LIMIT)
+        .clamp(allowed / 8, allowed / 2))
 }
 
 pub struct MemoryPlan {
@@ -109,6 +115,8 @@ impl MemoryPlan {
             {
                 Field::clone(column).with_data_type(DataType::clone(values))
             }
+            DataType::Utf8View => Field::clone(column).with_data_type(DataType::LargeUtf8),
+            DataType::BinaryView => Field::clone(column).with_data_type(DataType::LargeBinary),
             _ => Field::clone(column),
         };
         let schema = Schema::new(Vec::from_iter(schema.fields().iter().map(decoded)));

@@ -21,6 +21,7 @@ mod memory;
 mod output;
 mod pool;
 mod query;
+mod resident;
 mod scan;
 mod session;
 mod source;
