@@ -1,13 +1,14 @@
 //! The arguments of a sort of files.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, config_datafusion_err};
-use datafusion::logical_expr::{SortExpr, ident};
+use datafusion::common::{Result, config_datafusion_err, config_err};
 use datafusion::object_store::ObjectStore;
 
+use super::key::Key;
+use super::{cluster, codecs};
 use crate::device::DeviceSelector;
+use crate::parquet::budget::MIB;
 use crate::progress::SharedProgress;
 use crate::{GpuSortOptions, Mode};
 
@@ -123,39 +124,33 @@ impl FileSort {
     pub fn progress(&self) -> SharedProgress {
         self.progress.clone()
     }
-}
 
-/// A column to sort by. It parses from a name that may end in `:asc` or `:desc`, with nulls last.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Key {
-    /// The column's name, exactly.
-    pub name: String,
-    /// Whether the largest value comes first.
-    pub descending: bool,
-    /// Whether nulls come before all values.
-    pub nulls_first: bool,
-}
-
-impl FromStr for Key {
-    type Err = DataFusionError;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, descending) = match text.rsplit_once(':') {
-            Some((name, order)) if order.eq_ignore_ascii_case("desc") => (name, true),
-            Some((name, order)) if order.eq_ignore_ascii_case("asc") => (name, false),
-            _ => (text, false),
-        };
-        Ok(Self {
-            name: name.into(),
-            descending,
-            nulls_first: false,
-        })
-    }
-}
-
-impl Key {
-    pub(crate) fn to_sort(&self) -> SortExpr {
-        ident(&self.name).sort(!self.descending, self.nulls_first)
+    pub(super) fn check_arguments(&self) -> Result<()> {
+        self.compression.as_deref().map(codecs::parse).transpose()?;
+        match self.by.len() {
+            0 => config_err!("by must name at least one column"),
+            keys if self.cluster && !(2..=cluster::MAX_COLUMNS).contains(&keys) => {
+                config_err!("cluster takes two to four columns, and by has {keys}")
+            }
+            _ if self
+                .partition_by
+                .iter()
+                .flatten()
+                .any(|name| name.starts_with('.')) =>
+            {
+                config_err!(
+                    "partition_by cannot take a name that starts with '.': readers skip such folders"
+                )
+            }
+            _ if self.row_group_rows == Some(0) => config_err!("row_group_rows must be at least 1"),
+            _ if self.file_size.is_some_and(|bytes| bytes < 1024) => {
+                config_err!("file_size is in bytes, and must be at least 1k")
+            }
+            _ if self.memory_limit.is_some_and(|bytes| bytes < MIB) => {
+                config_err!("memory_limit is in bytes, and must be at least 1m")
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -1,17 +1,9 @@
-//! The steps of a sort of files.
-
-use std::pin::pin;
-use std::time::Instant;
+//! Plans a sort of files, and runs it as far as the written files.
 
 use datafusion::catalog::Session;
-use datafusion::common::{Result, config_err, exec_err};
+use datafusion::common::Result;
 use datafusion::config::TableParquetOptions;
-use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
-use datafusion::object_store::path::Path;
-use datafusion::object_store::{ObjectStore, ObjectStoreExt};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::future::{self, Either};
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::builder::FileSort;
 use super::columns::SourceColumns;
@@ -24,109 +16,28 @@ use super::source::Source;
 use super::spill::{self, SpillFolder};
 use super::summary::SortedFiles;
 use super::target::{NewData, Target};
-use super::{cluster, codecs, resident, session};
+use super::{resident, session};
 use crate::SortReport;
-use crate::parquet::budget::MIB;
-use crate::parquet::cancel::{Cancellation, outliving_caller};
+use crate::parquet::cancel::Cancellation;
 use crate::parquet::fields::without_metadata;
 use crate::parquet::file_tasks::WrittenFiles;
-use crate::parquet::footer::row_count;
 use crate::readers::parquet::ParquetReader;
 use crate::readers::reader::Files;
 
-impl FileSort {
-    /// Sorts the files. If it fails, or the future is dropped, the target stays as it was.
-    pub async fn run(self) -> Result<SortedFiles> {
-        outliving_caller(|cancellation| self.sort(cancellation)).await
-    }
-
-    /// The same, but `stop` cancels it. Unlike a dropped future, it then waits until its temporary
-    /// files are gone, so that the process can exit. It succeeds if it was too late to stop.
-    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<SortedFiles> {
-        let (cancellation, is_wanted) = Cancellation::new();
-        match future::select(Box::pin(self.sort(cancellation)), pin!(stop)).await {
-            Either::Left((result, _)) => result,
-            Either::Right(((), sort)) => {
-                drop(is_wanted);
-                sort.await
-            }
-        }
-    }
-
-    async fn sort(self, cancellation: Cancellation) -> Result<SortedFiles> {
-        let started = Instant::now();
-        let session = &session::for_planning(&self)?;
-        let job = cancellation.guard(Job::plan(&self, session)).await?;
-        let Job { source, target, .. } = &job;
-        let (store, (folder, _)) = (target.location.store.clone(), target.for_writer()?);
-        let (rows, replaces) = (job.columns.rows(), target.replaces());
-        let source = source.clone();
-
-        let (target, written, mut summary) = job.write(&self, session, &cancellation).await?;
-        let paths = written
-            .names
-            .iter()
-            .map(|name| folder.prefix().parts().chain(name.parts()).collect());
-        let paths: Vec<Path> = paths.collect();
-        let checks = async {
-            check_rows(&*store, &paths, rows).await?;
-            source.check_unchanged(session, replaces).await
-        };
-        if let Err(error) = cancellation.guard(checks).await {
-            store
-                .delete_stream(stream::iter(paths).map(Ok).boxed())
-                .count()
-                .await;
-            return Err(error);
-        }
-        summary.files = target.commit(written.names, cancellation).await?;
-        summary.time = started.elapsed();
-        Ok(summary)
-    }
-
-    fn check_arguments(&self) -> Result<()> {
-        self.compression.as_deref().map(codecs::parse).transpose()?;
-        match self.by.len() {
-            0 => config_err!("by must name at least one column"),
-            keys if self.cluster && !(2..=cluster::MAX_COLUMNS).contains(&keys) => {
-                config_err!("cluster takes two to four columns, and by has {keys}")
-            }
-            _ if self
-                .partition_by
-                .iter()
-                .flatten()
-                .any(|name| name.starts_with('.')) =>
-            {
-                config_err!(
-                    "partition_by cannot take a name that starts with '.': readers skip such folders"
-                )
-            }
-            _ if self.row_group_rows == Some(0) => config_err!("row_group_rows must be at least 1"),
-            _ if self.file_size.is_some_and(|bytes| bytes < 1024) => {
-                config_err!("file_size is in bytes, and must be at least 1k")
-            }
-            _ if self.memory_limit.is_some_and(|bytes| bytes < MIB) => {
-                config_err!("memory_limit is in bytes, and must be at least 1m")
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
 /// A sort that nothing stands in the way of, as far as names and footers show.
-struct Job {
-    source: Source,
+pub struct Job {
+    pub source: Source,
     reader: ParquetReader,
-    columns: SourceColumns,
+    pub columns: SourceColumns,
     layout: Layout,
     query: Query,
     memory: MemoryPlan,
     output: Output,
-    target: Target,
+    pub target: Target,
 }
 
 impl Job {
-    async fn plan(sort: &FileSort, session: &dyn Session) -> Result<Self> {
+    pub async fn plan(sort: &FileSort, session: &dyn Session) -> Result<Self> {
         sort.check_arguments()?;
         let mut target = Target::open(sort, session).await?;
         let mut source = Source::list(&sort.source, session).await?;
@@ -192,7 +103,7 @@ impl Job {
     }
 
     /// Reads, sorts and writes. The summary lacks the files and the time.
-    async fn write(
+    pub async fn write(
         self,
         sort: &FileSort,
         planning: &dyn Session,
@@ -259,28 +170,4 @@ fn spilled_bytes(plan: &dyn ExecutionPlan) -> usize {
         .and_then(|it| it.spilled_bytes())
         .unwrap_or(0)
         + below.sum::<usize>()
-}
-
-/// Reads the footers of the new files back.
-async fn check_rows(store: &dyn ObjectStore, files: &[Path], expected: usize) -> Result<()> {
-    let rows_of = |path: Path| async move {
-        let file = store.head(&path).await?;
-        let footer = DFParquetMetadata::new(store, &file)
-            .fetch_metadata()
-            .await?;
-        Result::<_>::Ok(row_count(&footer))
-    };
-    let counts = stream::iter(files.to_vec())
-        .map(rows_of)
-        .buffer_unordered(16);
-    match counts
-        .try_fold(0, |all, rows| future::ok(all + rows as usize))
-        .await?
-    {
-        rows if rows == expected => Ok(()),
-        rows => exec_err!(
-            "the source's row groups list {expected} rows and the new files have {rows}, so the \
-             target was left as it was"
-        ),
-    }
 }

@@ -13,9 +13,10 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::prelude::{DataFrame, SessionContext};
 
-use super::builder::{FileSort, Key};
+use super::builder::FileSort;
 use super::cluster;
 use super::columns::SourceColumns;
+use super::key::Key;
 use super::layout::{FileConstant, Layout};
 use super::memory::MemoryPlan;
 use super::scan::SourceTable;

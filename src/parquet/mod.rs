@@ -26,6 +26,7 @@ pub mod footer;
 pub mod format;
 mod head_start;
 mod int96;
+mod keys;
 mod nan;
 pub mod notes;
 mod pages;

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem;
 
-use arrow::array::{ArrayRef, RecordBatch, make_comparator};
+use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::Result;
 use datafusion::object_store::path::Path;
-use datafusion::physical_expr::LexOrdering;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tokio::task::spawn_blocking;
@@ -18,10 +17,10 @@ use super::file_size::FileSize;
 use super::file_tasks::FileTasks;
 use super::format::WriteFormat;
 use super::joined;
+use super::keys::Keys;
 use super::pages::Pages;
 use super::partitions::DirectoryBatch;
 use super::row_group::{RowGroupBuffer, column_bytes};
-use crate::columns::unshared;
 
 /// A row group that does not fit in memory spills until it is this large, and 1 MiB a column.
 const MIN_ROW_GROUP_BYTES: usize = 32 * MIB;
@@ -30,7 +29,7 @@ const ROW_GROUPS_PER_DOUBLING: usize = 4096;
 
 pub struct Router<'a> {
     format: &'a WriteFormat,
-    keys: Option<LexOrdering>,
+    keys: Keys,
     max_row_group_rows: usize,
     /// If set, it ends the files in place of the destination's number of rows.
     file_size: Option<FileSize>,
@@ -65,7 +64,7 @@ struct Partition {
 impl<'a> Router<'a> {
     pub fn new(
         format: &'a WriteFormat,
-        keys: Option<LexOrdering>,
+        keys: Keys,
         file_size: Option<FileSize>,
         budget: &'a Budget,
         encoder: Encoder,
@@ -157,7 +156,7 @@ impl<'a> Router<'a> {
         let permit = self.make_room(column_bytes.iter().sum()).await?;
 
         if fills_file {
-            self.partitions[index].last_key = Some(self.last_key_of(&batch)?);
+            self.partitions[index].last_key = Some(self.keys.last_of(&batch)?);
         }
         let partition = &mut self.partitions[index];
         if partition.gathered.batches.is_empty() {
@@ -193,7 +192,7 @@ impl<'a> Router<'a> {
         let partition = &self.partitions[index];
         if let Some(last_key) = &partition.last_key {
             // Equal keys stay together, so that the ranges of two files share none.
-            return self.leading_ties(batch, last_key);
+            return self.keys.leading_ties(batch, last_key);
         }
         let bytes = self.format.stored_bytes(column_bytes);
         let room = match &mut self.file_size {
@@ -260,7 +259,7 @@ impl<'a> Router<'a> {
             Some(file) => file,
             None => self.create_file(index).await?,
         };
-        let last_key = rows.batches.last().map(|last| self.last_key_of(last));
+        let last_key = rows.batches.last().map(|last| self.keys.last_of(last));
         self.partitions[index].written_key = last_key.transpose()?.unwrap_or_default();
         self.append(&mut file, rows).await?;
         self.partitions[index].file = Some(file);
@@ -323,7 +322,9 @@ impl<'a> Router<'a> {
         let (mut ties, mut rest) = (RowGroupBuffer::default(), RowGroupBuffer::default());
         for batch in gathered.batches {
             let tied = match rest.count {
-                0 => self.leading_ties(&batch, &self.partitions[index].written_key)?,
+                0 => self
+                    .keys
+                    .leading_ties(&batch, &self.partitions[index].written_key)?,
                 _ => 0,
             };
             let (front, back) = (
@@ -364,27 +365,6 @@ impl<'a> Router<'a> {
     fn take_file(&mut self, index: usize) -> Option<File> {
         self.open.retain(|&open| open != index);
         self.partitions[index].file.take()
-    }
-
-    fn keys_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let keys = self.keys.iter().flatten();
-        keys.map(|key| key.expr.evaluate(batch)?.into_array(batch.num_rows()))
-            .collect()
-    }
-
-    /// A copy, which does not keep the batch in memory.
-    fn last_key_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.keys_of(&unshared(&batch.slice(batch.num_rows() - 1, 1))?)
-    }
-
-    /// How many of the first rows have this key.
-    fn leading_ties(&self, batch: &RecordBatch, key: &[ArrayRef]) -> Result<usize> {
-        let mut ties = if key.is_empty() { 0 } else { batch.num_rows() };
-        for (column, value) in self.keys_of(batch)?.iter().zip(key) {
-            let compare = make_comparator(column, value, Default::default())?;
-            ties = (0..ties).take_while(|&row| compare(row, 0).is_eq()).count();
-        }
-        Ok(ties)
     }
 }
 

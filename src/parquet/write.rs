@@ -15,6 +15,7 @@ use super::encoder::Encoder;
 use super::file_size::FileSize;
 use super::file_tasks::{FileTasks, WrittenFiles};
 use super::format::WriteFormat;
+use super::keys::Keys;
 use super::partitions::Partitioner;
 use super::router::Router;
 
@@ -68,7 +69,7 @@ impl ParquetWrite {
         let mut files = FileTasks::new(self.destination, format.clone(), &budget);
         let router = Router::new(
             &format,
-            keys,
+            Keys(keys),
             self.file_bytes.map(FileSize::new),
             &budget,
             encoder,

@@ -8,6 +8,7 @@ use datafusion::object_store::memory::InMemory;
 use datafusion::object_store::{ObjectStore, ObjectStoreExt};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use datafusion::parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
 use datafusion_gpu_sort::Mode;
 use datafusion_gpu_sort::files::FileSort;
 use futures::StreamExt;
@@ -88,6 +89,41 @@ async fn nothing_in_a_store_is_replaced() {
         assert!(error.to_string().contains("already exists"), "{error}");
     }
     assert_eq!(keys(&store, "memory://bucket/in/a.parquet").await, [2, 1]);
+}
+
+#[tokio::test]
+async fn rows_that_a_footer_lists_and_the_pages_lack_fail_the_sort() {
+    let (store, path) = (
+        store_with(&[("in/a.parquet", &[2, 1])]).await,
+        "in/a.parquet".into(),
+    );
+    let file = store.get(&path).await.unwrap().bytes().await.unwrap();
+    let mut footer = ParquetMetaDataReader::new()
+        .parse_and_finish(&file)
+        .unwrap()
+        .into_builder();
+    let longer = footer
+        .take_row_groups()
+        .remove(0)
+        .into_builder()
+        .set_num_rows(3);
+    let (mut file, footer) = (
+        file.to_vec(),
+        footer.add_row_group(longer.build().unwrap()).build(),
+    );
+    ParquetMetaDataWriter::new(&mut file, &footer)
+        .finish()
+        .unwrap();
+    store.put(&path, file.into()).await.unwrap();
+
+    let error = sort(&store, "in", "out").run().await.unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("list 3 rows and the new files have 2"),
+        "{error}"
+    );
+    assert_eq!(store.list(None).count().await, 1);
 }
 
 #[tokio::test]

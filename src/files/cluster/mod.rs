@@ -19,7 +19,7 @@ use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 
 use self::quantiles::{BITS, Quantiles};
-use super::builder::Key;
+use super::key::Key;
 use super::memory::MemoryPlan;
 
 pub const MAX_COLUMNS: usize = 4;
