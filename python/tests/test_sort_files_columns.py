@@ -92,6 +92,23 @@ def test_pandas_keeps_many_unordered_categories(sort_files):
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.sort_values("k"))
 
 
+def test_a_long_list_of_categories_is_not_repeated_for_a_few_rows(sort_files, sql):
+    names = pd.Categorical.from_codes(range(5000), [f"c{n}" for n in range(40_000)])
+    pd.DataFrame({"k": range(5000), "name": names}).to_parquet("in.parquet")
+    assert len(sort_files("in.parquet", "out", "k", file_size="10k").files) == 1
+    sql("COPY (SELECT * FROM 'in.parquet' ORDER BY k LIMIT 3) TO 'few.parquet'")
+    assert Path("few.parquet").stat().st_size < 10_000
+
+
+def test_nullable_integers_stay_exact_and_can_name_folders(sort_files):
+    Path("d").mkdir()
+    folder = pd.array([1], "Int64")
+    pd.DataFrame({"k": [1], "p": folder, "v": [2**53 + 1]}).to_parquet("d/a.parquet")
+    pd.DataFrame({"k": [2], "p": folder, "v": pd.array([None], "Int32")}).to_parquet("d/b.parquet")
+    sort_files("d", "out", "k", partition_by="p")
+    assert pd.read_parquet("out")["v"].tolist() == [2**53 + 1, pd.NA]
+
+
 def test_attributes_that_are_not_json_do_not_hide_an_index(sort_files, sql):
     frame = pd.DataFrame({"k": [2, 1]}, pd.RangeIndex(10, 12, name="id"))
     frame.attrs = {"NaN": 'a \\ " NaN', "fill": float("nan"), "least": -float("inf")}

@@ -64,12 +64,13 @@ def test_links_to_folders_change_no_partition(sort_files, target):
 
 def test_another_writers_version_is_replaced_only_if_it_is_alike(sort_files):
     write("new/y=1/a.parquet", {"k": [2, 1], "v": [0, 0]})
-    unlike = {
-        "y=2": ({"k": [1], "v": [0]}, "no such partition"),
-        "y=1/fewer": ({"k": [1]}, "a column 'v'"),
-        "y=1/text": ({"k": ["1"], "v": [0]}, "the column 'k' has"),
-    }
-    for folder, (columns, message) in unlike.items():
+    unlike = [
+        ("y=2", {"k": [1], "v": [0]}, "no such partition"),
+        ("y=1", {"k": [1]}, "a column 'v'"),
+        ("y=1", {"k": ["1"], "v": [0]}, "the column 'k' has"),
+        ("y=1/more", {"k": [1], "v": [0]}, "in a subfolder"),
+    ]
+    for folder, columns, message in unlike:
         write(f"old/{folder}/b.parquet", columns)
         with pytest.raises(RuntimeError, match=f"(?s)may be other data.*{message}"):
             sort_files("new", "old", "k", replace=True)
@@ -77,6 +78,23 @@ def test_another_writers_version_is_replaced_only_if_it_is_alike(sort_files):
     write("old/y=1/b.parquet", {"k": [9], "v": [0]})
     sort_files("new", "old", "k", replace=True)
     assert column(Path("old").rglob("*.parquet")) == [1, 2]
+
+
+def test_a_partition_that_the_new_rows_do_not_fill_is_not_deleted(sort_files):
+    write("all.parquet", {"k": [2, 1], "y": [1, 2]})
+    write("some.parquet", {"k": [3], "y": [2]})
+    sort_files("all.parquet", "d", "k", partition_by="y")
+    before = contents()
+    with pytest.raises(RuntimeError, match="no such partition"):
+        sort_files("some.parquet", "d", "k", partition_by="y", replace=True)
+    assert contents() == before
+
+
+def test_a_link_that_hides_a_partition_is_refused(sort_files):
+    write("d/y=1/a.parquet", {"k": [2, 1]})
+    Path("latest.parquet").symlink_to("d/y=1/a.parquet")
+    with pytest.raises(RuntimeError, match="in other partition folders"):
+        sort_files("latest.parquet", "d", "k", replace=True)
 
 
 def test_a_file_that_is_not_parquet_is_not_replaced(sort_files):

@@ -192,45 +192,60 @@ fn geometry_types(entries: &[Value], column: &str, is_one_file: bool) -> Value {
     }
 }
 
-/// The first file's entry, with the best description that any file has of each column. Those in
-/// folder names are among them.
+/// The first file's entry, with the first index that is stored and the best description of each
+/// column. Those in folder names are among them.
 fn merge_pandas(schemas: &[Schema], table: &Schema) -> Option<String> {
     let entries = schemas
         .iter()
         .filter_map(|schema| Some((schema, pandas::read(schema.metadata())?)));
     let entries = Vec::from_iter(entries);
-    let (mut columns, mut places) = (Vec::<(_, &Value)>::new(), HashMap::new());
+    let mut merged = entries.first()?.1.clone();
+    let (mut columns, mut places, mut nullable) =
+        (Vec::<(bool, &Value)>::new(), HashMap::new(), HashSet::new());
+    let type_in =
+        |schema: &Schema, name| Some(schema.field_with_name(name).ok()?.data_type().clone());
     for (schema, entry) in &entries {
         for column in pandas::columns(entry).filter(|it| it.is_object()) {
             let name = pandas::field_name(column).unwrap_or_default();
-            let [own, stored] =
-                [*schema, table].map(|it| Some(it.field_with_name(name).ok()?.data_type()));
             // Of `int64` and `Int64`, only the second holds nulls without turning into floats.
-            let holds_nulls = column["numpy_type"]
+            if column["numpy_type"]
                 .as_str()
-                .is_some_and(|it| it.starts_with(char::is_uppercase));
-            let fit = (stored.is_none() || own == stored, holds_nulls);
+                .is_some_and(|it| it.starts_with(char::is_uppercase))
+            {
+                nullable.insert(name);
+            }
+            let has_same_type = type_in(schema, name) == type_in(table, name);
             let place = *places.entry(name).or_insert(columns.len());
             match columns.get_mut(place) {
-                None => columns.push((fit, column)),
-                Some(best) if fit > best.0 => *best = (fit, column),
+                None => columns.push((has_same_type, column)),
+                Some(best) if has_same_type && !best.0 => *best = (true, column),
                 Some(_) => {}
             }
         }
     }
-    let mut merged = entries.first()?.1.clone();
-    let described = |((has_same_type, _), column): ((bool, bool), &Value)| {
-        let mut column = column.clone();
-        // pandas then goes by the Arrow type.
-        if !has_same_type {
-            column["numpy_type"] = json!("object");
+    let mut described = vec![];
+    for (has_same_type, original) in columns {
+        let (name, column) = (
+            pandas::field_name(original).unwrap_or_default(),
+            described.push_mut(original.clone()),
+        );
+        match type_in(table, name) {
+            // Arrow's names for these types are pandas' too.
+            Some(stored) if stored.is_integer() && nullable.contains(name) => {
+                column["numpy_type"] = json!(stored.to_string())
+            }
+            // pandas then goes by the Arrow type.
+            _ if !has_same_type => column["numpy_type"] = json!("object"),
+            _ => {}
         }
-        column
-    };
-    merged["columns"] = columns.into_iter().map(described).collect();
-    if let Some(index) = merged["index_columns"].as_array_mut() {
-        index.retain(Value::is_string);
     }
+    merged["columns"] = described.into();
+    let indexes = entries
+        .iter()
+        .filter_map(|(_, entry)| entry["index_columns"].as_array());
+    let mut stored_indexes =
+        indexes.filter(|levels| !levels.is_empty() && levels.iter().all(Value::is_string));
+    merged["index_columns"] = json!(stored_indexes.next().unwrap_or(&vec![]));
     if entries
         .iter()
         .any(|(_, entry)| entry["attributes"] != merged["attributes"])

@@ -15,7 +15,7 @@ use super::scan::SourceTable;
 use super::source::Source;
 use super::spill::{self, SpillFolder};
 use super::summary::SortedFiles;
-use super::target::{NewData, Target};
+use super::target::{NewColumns, NewData, Target};
 use super::{resident, session};
 use crate::SortReport;
 use crate::parquet::cancel::Cancellation;
@@ -50,7 +50,7 @@ impl Job {
         let mut options = TableParquetOptions::default();
         options.global.skip_metadata = false;
         let (reader, root, all) = (
-            ParquetReader::new(options),
+            ParquetReader::new(options).with_all_categories(),
             &source.roots[0],
             &source.files[..],
         );
@@ -81,11 +81,15 @@ impl Job {
         let names = query.columns.fields().iter().map(|column| column.name());
         let data = NewData {
             source: &source,
-            columns: names
-                .chain(layout.partition_names())
-                .map(String::as_str)
-                .collect(),
-            schema: &columns.survey.schemas[0],
+            base: &base,
+            columns: NewColumns {
+                names: names
+                    .chain(layout.partition_names())
+                    .map(String::as_str)
+                    .collect(),
+                schema: &columns.schema,
+                first_file: &all[0],
+            },
             is_in_place,
             layout: &layout,
         };

@@ -53,7 +53,7 @@ impl Layout {
         let names = Vec::from_iter(
             partition_names(base, files)?
                 .iter()
-                .map(|name| column_name(name)),
+                .map(|name| unescaped(name)),
         );
         let folders = Vec::from_iter(files.iter().map(|file| partition_folders(base, file)));
         if !names.is_empty() && partition_by.is_none_or(|by| by == names) {
@@ -101,22 +101,6 @@ impl Layout {
         })
     }
 
-    /// Whether the target will have rows below these `folders`, as far as that is known.
-    pub fn may_fill(&self, folders: &[(&str, &str)]) -> Result<bool> {
-        Ok(match self {
-            Self::Kept {
-                names, directories, ..
-            } if folders
-                .iter()
-                .map(|(name, _)| column_name(name))
-                .eq(names.clone()) =>
-            {
-                directories.binary_search(&directory(folders)?).is_ok()
-            }
-            _ => true,
-        })
-    }
-
     pub fn changes(&self) -> bool {
         matches!(self, Self::Changed { by, had_folders, .. } if *had_folders || !by.is_empty())
     }
@@ -129,8 +113,8 @@ impl Layout {
     }
 }
 
-/// The column of a folder whose name starts with `escaped`.
-pub fn column_name(escaped: &str) -> String {
+/// The name or the value in a folder's name.
+pub fn unescaped(escaped: &str) -> String {
     let name = percent_decode_str(escaped).decode_utf8();
     name.map_or(escaped.into(), Into::into)
 }

@@ -26,6 +26,7 @@ use crate::parquet::write::ParquetWrite;
 use crate::parquet::{notes, stored};
 
 const DEFAULT_FILE_BYTES: usize = 512 * MIB;
+const DEFAULT_ROW_GROUP_ROWS: usize = 1 << 20;
 /// Clustering prunes little among few row groups.
 const CLUSTERED_ROW_GROUPS: usize = 256;
 const MIN_CLUSTERED_ROWS: usize = 1 << 15;
@@ -73,22 +74,18 @@ impl Output {
             key_value_metadata: entries.in_footer,
             ..Default::default()
         };
-        let usual = options.global.max_row_group_size;
-        let for_clusters = (source.rows() / CLUSTERED_ROW_GROUPS).clamp(MIN_CLUSTERED_ROWS, usual);
-        options.global.max_row_group_size =
-            sort.row_group_rows
-                .unwrap_or(if sort.cluster { for_clusters } else { usual });
         options.global.skip_arrow_metadata = !entries.has_schema;
-        if target.is_one_file && source.rows() / options.global.max_row_group_size >= MAX_ROW_GROUPS
-        {
-            return config_err!(
-                "a file holds at most {MAX_ROW_GROUPS} row groups. Raise row_group_rows, or sort to a folder"
-            );
-        }
         let mut format = WriteFormat::of(columns, &noted, declared, options, &query.ordering()?)?;
 
         let chosen = sort.compression.as_deref().map(codecs::parse).transpose()?;
         let mut properties = format.properties.as_ref().clone().into_builder();
+        let row_group_rows = row_group_rows(sort, source.rows(), &format);
+        if target.is_one_file && source.rows() / row_group_rows >= MAX_ROW_GROUPS {
+            return config_err!(
+                "a file holds at most {MAX_ROW_GROUPS} row groups. Raise row_group_rows, or sort to a folder"
+            );
+        }
+        properties = properties.set_max_row_group_row_count(Some(row_group_rows));
         properties = codecs::as_in_source(properties, &format, &source.survey.footers, chosen)?;
         for key in &query.keys {
             let column = query.columns.field_with_name(&key.name)?;
@@ -140,6 +137,18 @@ impl Output {
         }
         Ok(write)
     }
+}
+
+fn row_group_rows(sort: &FileSort, rows: usize, format: &WriteFormat) -> usize {
+    let for_clusters = (rows / CLUSTERED_ROW_GROUPS)
+        .max(MIN_CLUSTERED_ROWS)
+        .max(8 * format.max_categories());
+    let default = if sort.cluster {
+        for_clusters.min(DEFAULT_ROW_GROUP_ROWS)
+    } else {
+        DEFAULT_ROW_GROUP_ROWS
+    };
+    sort.row_group_rows.unwrap_or(default)
 }
 
 fn sink_config(rows: Schema, query: &Query, target: &Target) -> Result<FileSinkConfig> {

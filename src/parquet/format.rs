@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use arrow::array::Array;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 use datafusion::config::{ParquetOptions, TableParquetOptions};
@@ -131,6 +132,16 @@ impl WriteFormat {
             .iter()
             .map(|&column| column_bytes[column])
             .sum()
+    }
+
+    /// The length of the longest list of categories. Every row group stores it whole.
+    pub fn max_categories(&self) -> usize {
+        self.categories
+            .iter()
+            .flatten()
+            .map(|note| note.values.len())
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn stored_leaves(&self, column: usize) -> &[ColumnDescPtr] {

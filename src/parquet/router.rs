@@ -197,8 +197,14 @@ impl<'a> Router<'a> {
         let bytes = self.format.stored_bytes(column_bytes);
         let room = match &mut self.file_size {
             Some(size) => {
+                // A smaller file would be mostly categories, whatever its rows.
+                let min_rows = self
+                    .format
+                    .max_categories()
+                    .saturating_sub(partition.file_rows);
                 size.room(batch, bytes, &partition.gathered, &mut self.encoder)
                     .await?
+                    .max(min_rows)
             }
             None => self
                 .files

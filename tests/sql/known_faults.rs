@@ -282,3 +282,24 @@ async fn strings_compare_as_bytes_to_their_end() {
             .eq(&sorted)
     );
 }
+
+#[tokio::test]
+async fn a_filter_does_not_make_one_window_call_into_another() {
+    let session = Session::new().table(numbers(50));
+    for [a, b] in [
+        [
+            "sum(k) FILTER (WHERE k > 1)",
+            "sum(CASE WHEN k > 1 THEN k END)",
+        ],
+        ["count(*) FILTER (WHERE true)", "count(*)"],
+    ] {
+        let query = format!(
+            "SELECT {a} OVER w AS a, {b} OVER w AS b FROM t WINDOW w AS (ORDER BY id) ORDER BY id"
+        );
+        let (ours, stock) = (session.run(&query).await, session.stock(&query).await);
+        assert_eq!(
+            [0, 1].map(|at| ours.column(at)),
+            [0, 1].map(|at| stock.column(at))
+        );
+    }
+}

@@ -107,3 +107,17 @@ async fn every_frame_agrees_with_the_gpu_and_with_datafusion_where_no_clock_chan
         }
     }
 }
+
+#[tokio::test]
+async fn a_time_beyond_the_calendar_is_in_its_own_frame() {
+    let times = TimestampSecondArray::from(vec![1, 2, i64::MAX]).with_timezone("Europe/Oslo");
+    let session = Session::new()
+        .keys([Arc::new(times) as _])
+        .auto_from(usize::MAX);
+    let query =
+        "SELECT count(*) OVER (ORDER BY k RANGE INTERVAL '1' DAY PRECEDING) FROM t ORDER BY k";
+    assert_eq!(
+        values(&session.run(query).await),
+        values(&session.stock(query).await)
+    );
+}

@@ -1,5 +1,6 @@
 //! Where the sorted files go, and which old files they take the place of.
 
+mod earlier_version;
 mod local;
 mod old_data;
 mod swap;
@@ -10,10 +11,11 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, config_err};
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::object_store::path::Path;
-use datafusion::object_store::{self, ObjectStoreExt};
+use datafusion::object_store::{self, ObjectMeta, ObjectStoreExt};
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 
+pub use self::earlier_version::NewColumns;
 use self::local::LocalTarget;
 pub use self::old_data::NewData;
 use super::builder::FileSort;
@@ -33,6 +35,8 @@ pub struct Target {
     pub is_one_file: bool,
     /// `None` in an object store, where the files are written under their final names.
     local: Option<LocalTarget>,
+    /// The files that are replaced without being read.
+    earlier_version: Vec<ObjectMeta>,
 }
 
 impl Target {
@@ -81,6 +85,7 @@ impl Target {
             location,
             is_one_file,
             local,
+            earlier_version: vec![],
         })
     }
 
@@ -132,7 +137,8 @@ impl Target {
         let Some(local) = &mut self.local else {
             return Ok(());
         };
-        let replaced = match local.has_entries() {
+        let replaced;
+        (replaced, self.earlier_version) = match local.has_entries() {
             true => old_data::replaced_files(&self.location, &local.path, data, session).await?,
             false => Default::default(),
         };
@@ -170,6 +176,7 @@ impl Target {
             };
             return Ok(names.iter().map(name_of).collect());
         };
+        earlier_version::check_partitions(&self.location, &self.earlier_version, &names)?;
         let names = Vec::from_iter(names.iter().map(|name| PathBuf::from(name.as_ref())));
         let commit = move || local.commit(&names, self.is_one_file, &cancellation);
         let files = joined(spawn_blocking(commit).await)?;

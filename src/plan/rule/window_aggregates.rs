@@ -1,5 +1,7 @@
 //! Prepares the aggregates of windows, while they are still logical expressions.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
@@ -39,16 +41,31 @@ impl OptimizerRule for WindowAggregateRule {
             return Ok(Transformed::no(plan));
         }
         let (names, input) = (NamePreserver::new(&plan), plan.inputs()[0].schema().clone());
+        let moves_filters = stay_distinct(plan.expressions(), &input)?;
         plan.map_expressions(|expr| {
             let name = names.save(&expr);
             Ok(expr
-                .transform_down(|expr| prepare(expr, &input))?
+                .transform_down(|expr| prepare(expr, &input, moves_filters))?
                 .update_data(|expr| name.restore(expr)))
         })
     }
 }
 
-fn prepare(mut expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
+/// Whether the calls of a window still differ once their filters have moved. DataFusion cannot plan a
+/// window that has one call twice.
+fn stay_distinct(calls: Vec<Expr>, input: &DFSchema) -> Result<bool> {
+    let (count, mut prepared) = (calls.len(), HashSet::new());
+    for call in calls.into_iter().map(|call| call.unalias_nested().data) {
+        // With a constant filter, the argument is simplified again.
+        let is_constant = matches!(&call, Expr::WindowFunction(call) if matches!(call.params.filter.as_deref(), Some(Expr::Literal(..))));
+        if count > 1 && (is_constant || !prepared.insert(prepare(call, input, true)?.data)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn prepare(mut expr: Expr, input: &DFSchema, moves_filters: bool) -> Result<Transformed<Expr>> {
     let mut is_changed = false;
     if let Expr::WindowFunction(call) = &mut expr
         && let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
@@ -67,7 +84,7 @@ fn prepare(mut expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
         if let Some(filter) = call
             .params
             .filter
-            .take_if(|_| !holds_type(&data_type, lacks_bitmap))
+            .take_if(|_| moves_filters && !holds_type(&data_type, lacks_bitmap))
         {
             (*argument, is_changed) = (when(*filter, argument.clone()).end()?, true);
         }

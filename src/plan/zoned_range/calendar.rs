@@ -4,13 +4,13 @@ use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use chrono::{DateTime, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 
-const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
+const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 
 /// The zone and the unit of a timestamp.
 #[derive(Clone, Copy, Debug)]
 pub struct Calendar {
     zone: Tz,
-    nanoseconds_per_tick: i128,
+    ticks_per_second: i64,
 }
 
 impl Calendar {
@@ -22,11 +22,11 @@ impl Calendar {
         let is_fixed = zone.starts_with(['+', '-']) || **zone == *"UTC";
         Some(Self {
             zone: zone.parse().ok().filter(|_| !is_fixed)?,
-            nanoseconds_per_tick: match unit {
-                TimeUnit::Second => NANOSECONDS_PER_SECOND,
-                TimeUnit::Millisecond => 1_000_000,
-                TimeUnit::Microsecond => 1_000,
-                TimeUnit::Nanosecond => 1,
+            ticks_per_second: match unit {
+                TimeUnit::Second => 1,
+                TimeUnit::Millisecond => 1_000,
+                TimeUnit::Microsecond => 1_000_000,
+                TimeUnit::Nanosecond => NANOSECONDS_PER_SECOND,
             },
         })
     }
@@ -34,9 +34,21 @@ impl Calendar {
     /// As Arrow does, except where that fails for a local time that is skipped or repeated. `None` if
     /// it overflows.
     pub fn add(&self, ticks: i64, interval: IntervalMonthDayNano) -> Option<i64> {
-        let nanoseconds = i128::from(ticks) * self.nanoseconds_per_tick;
-        let seconds = nanoseconds.div_euclid(NANOSECONDS_PER_SECOND);
-        let mut time = DateTime::from_timestamp(seconds.try_into().ok()?, 0)?.naive_utc();
+        let whole_seconds = match (interval.months, interval.days) {
+            (0, 0) => 0,
+            _ => self.seconds_moved(ticks.div_euclid(self.ticks_per_second), interval)?,
+        };
+        let fraction = interval
+            .nanoseconds
+            .div_euclid(NANOSECONDS_PER_SECOND / self.ticks_per_second);
+        let moved =
+            i128::from(whole_seconds) * i128::from(self.ticks_per_second) + i128::from(fraction);
+        (i128::from(ticks) + moved).try_into().ok()
+    }
+
+    /// How far the months and the days of `interval` move a time.
+    fn seconds_moved(&self, seconds: i64, interval: IntervalMonthDayNano) -> Option<i64> {
+        let mut time = DateTime::from_timestamp(seconds, 0)?.naive_utc();
         let months = Months::new(interval.months.unsigned_abs());
         if interval.months != 0 {
             time = self.move_local(time, |local| match interval.months > 0 {
@@ -49,9 +61,7 @@ impl Calendar {
                 local.checked_add_signed(TimeDelta::days(interval.days.into()))
             })?;
         }
-        let moved = (i128::from(time.and_utc().timestamp()) - seconds) * NANOSECONDS_PER_SECOND;
-        let sum = nanoseconds + moved + i128::from(interval.nanoseconds);
-        sum.div_euclid(self.nanoseconds_per_tick).try_into().ok()
+        Some(time.and_utc().timestamp() - seconds)
     }
 
     /// As in DuckDB, a repeated time is the later one, and a skipped time is read as

@@ -1,9 +1,10 @@
 //! Finds the exact frame of each row among the rows that DataFusion holds, and computes the function.
 //!
 //! DataFusion drops old rows between calls, and does not say which row a call is for. So the state
-//! is kept as keys and not as positions, and the calls are counted.
+//! is kept as keys, from which the positions are found again, and the calls are counted.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::compute::{SortOptions, cast};
@@ -37,8 +38,19 @@ pub struct Evaluator {
     function: Function,
     /// The latest group of peers: its key, the first and last key of its frame, and its result.
     latest: Option<(Rank, [Rank; 2], ScalarValue)>,
+    positions: Option<Positions>,
     peers_left: usize,
     rows_in_accumulator: usize,
+}
+
+/// Where the latest group of peers is, for as long as DataFusion passes the same array of keys.
+#[derive(Debug)]
+struct Positions {
+    array: ArrayRef,
+    keys: Int64Array,
+    peers_end: usize,
+    /// The end is before the start if the frame's last key is before its first.
+    frame: [usize; 2],
 }
 
 impl Evaluator {
@@ -47,6 +59,7 @@ impl Evaluator {
             frame,
             function,
             latest: None,
+            positions: None,
             peers_left: 0,
             rows_in_accumulator: 0,
         }
@@ -54,16 +67,17 @@ impl Evaluator {
 
     fn next_peers(&mut self, values: &[ArrayRef]) -> Result<()> {
         let (keys, arguments) = values.split_last().expect("the key follows the arguments");
-        let keys = cast(keys, &DataType::Int64)?;
-        let (frame, keys) = (self.frame, keys.as_primitive::<Int64Type>());
-        let rows_of = |[first, last]: [Rank; 2]| {
-            let start = frame.count_while(keys, |key| key < first);
-            start..frame.count_while(keys, |key| key <= last).max(start)
+        let frame = self.frame;
+        let old_bounds = self.latest.as_ref().map(|(_, bounds, _)| *bounds);
+        let positions = match self
+            .positions
+            .take()
+            .filter(|it| Arc::ptr_eq(&it.array, keys))
+        {
+            Some(positions) => positions,
+            None => self.find_positions(keys)?,
         };
-        let (row, old_bounds) = match &self.latest {
-            Some((key, bounds, _)) => (rows_of([*key; 2]).end, Some(*bounds)),
-            None => (0, None),
-        };
+        let (keys, row) = (&positions.keys, positions.peers_end);
         let key = keys.is_valid(row).then(|| keys.value(row));
         // As in DataFusion, a bound never moves back, though its time does at the end of a month.
         let bounds = [0, 1].map(|side| {
@@ -71,7 +85,8 @@ impl Evaluator {
                 .bound(key, side)
                 .max(old_bounds.map_or(Rank::MIN, |old| old[side]))
         });
-        let (old, new) = (old_bounds.map_or(0..0, rows_of), rows_of(bounds));
+        let moved = frame.rows_of(keys, bounds, positions.frame);
+        let [old, new] = [positions.frame, moved].map(|[start, end]| start..end.max(start));
         let result = match &mut self.function {
             Function::OfFrame(function) => function.evaluate(values, &new)?,
             Function::Aggregate(accumulator, if_empty) => {
@@ -96,9 +111,36 @@ impl Evaluator {
                 }
             }
         };
-        self.peers_left = rows_of([frame.rank(key); 2]).len();
+        let peers_end = frame.skip_while(keys, row, |other| other <= frame.rank(key));
+        self.peers_left = peers_end - row;
+        self.positions = Some(Positions {
+            peers_end,
+            frame: moved,
+            ..positions
+        });
         self.latest = Some((frame.rank(key), bounds, result));
         Ok(())
+    }
+
+    fn find_positions(&self, array: &ArrayRef) -> Result<Positions> {
+        let keys = cast(array, &DataType::Int64)?
+            .as_primitive::<Int64Type>()
+            .clone();
+        let (peers_end, frame) = self
+            .latest
+            .as_ref()
+            .map_or((0, [0; 2]), |(key, bounds, _)| {
+                (
+                    self.frame.skip_while(&keys, 0, |other| other <= *key),
+                    self.frame.rows_of(&keys, *bounds, [0; 2]),
+                )
+            });
+        Ok(Positions {
+            array: array.clone(),
+            keys,
+            peers_end,
+            frame,
+        })
     }
 }
 
@@ -125,12 +167,29 @@ impl Frame {
         }
     }
 
-    /// How many of the first keys `holds` for.
-    fn count_while(&self, keys: &Int64Array, holds: impl Fn(Rank) -> bool) -> usize {
-        let (mut low, mut high) = (0, keys.len());
+    /// The start and the end of the rows from `first` to `last`, which are not before `earlier`.
+    fn rows_of(
+        &self,
+        keys: &Int64Array,
+        [first, last]: [Rank; 2],
+        earlier: [usize; 2],
+    ) -> [usize; 2] {
+        [
+            self.skip_while(keys, earlier[0], |key| key < first),
+            self.skip_while(keys, earlier[1], |key| key <= last),
+        ]
+    }
+
+    /// The first row from `start` on whose key fails the test. It is usually near, so the steps double.
+    fn skip_while(&self, keys: &Int64Array, start: usize, test: impl Fn(Rank) -> bool) -> usize {
+        let holds = |row| test(self.rank(keys.is_valid(row).then(|| keys.value(row))));
+        let (mut low, mut high) = (start, start);
+        while high < keys.len() && holds(high) {
+            (low, high) = (high + 1, keys.len().min(2 * high - start + 1));
+        }
         while low < high {
             let middle = low.midpoint(high);
-            match holds(self.rank(keys.is_valid(middle).then(|| keys.value(middle)))) {
+            match holds(middle) {
                 true => low = middle + 1,
                 false => high = middle,
             }

@@ -41,7 +41,7 @@ pub fn with_declaration(column: &Field, categoricals: &HashSet<String>) -> Field
     let is_ordered = column.dict_is_ordered() == Some(true);
     if let DataType::Dictionary(keys, values) = column.data_type()
         && values.is_string()
-        && (is_ordered || keys.primitive_width() < Some(4) || categoricals.contains(column.name()))
+        && (is_ordered || is_narrow(keys) || categoricals.contains(column.name()))
     {
         let metadata = marked.metadata_mut();
         metadata.insert(DECLARED_KEYS.into(), keys.to_string());
@@ -50,13 +50,20 @@ pub fn with_declaration(column: &Field, categoricals: &HashSet<String>) -> Field
     marked
 }
 
+fn is_narrow(keys: &DataType) -> bool {
+    keys.primitive_width() < Some(4)
+}
+
 /// The dictionaries of each marked column of a file. `None` unless every value is in them.
 pub type Dictionaries = HashMap<String, Option<Vec<ArrayRef>>>;
 
+/// Each row group that is written then has the whole list, so without `wants_all` this skips the long
+/// lists that have no order.
 pub async fn read(
     store: &Arc<dyn ObjectStore>,
     file: &ObjectMeta,
     footer: &Footer,
+    wants_all: bool,
 ) -> Result<Dictionaries> {
     let (schema, mut found) = (arrow_schema(footer)?, Dictionaries::new());
     for (leaf, column) in footer
@@ -67,11 +74,11 @@ pub async fn read(
         .enumerate()
     {
         let name = &column.path().parts()[0];
-        if !schema
-            .field_with_name(name)?
-            .metadata()
-            .contains_key(DECLARED_KEYS)
-        {
+        let marks = schema.field_with_name(name)?.metadata();
+        let keys = marks.get(DECLARED_KEYS).and_then(|keys| keys.parse().ok());
+        if !keys.is_some_and(|keys| {
+            wants_all || is_narrow(&keys) || marks.contains_key(DECLARED_ORDERED)
+        }) {
             continue;
         }
         let chunks = footer.row_groups().iter().map(|group| group.column(leaf));

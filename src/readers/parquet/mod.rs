@@ -37,6 +37,7 @@ pub struct ParquetReader {
     options: TableParquetOptions,
     /// Set once the table's files have been seen.
     times: OnceLock<TimeColumns>,
+    reads_all_categories: bool,
 }
 
 /// What the footers and the dictionary pages of a table's files say.
@@ -71,7 +72,19 @@ impl Survey {
 impl ParquetReader {
     pub fn new(options: TableParquetOptions) -> Self {
         let times = OnceLock::new();
-        Self { options, times }
+        Self {
+            options,
+            times,
+            reads_all_categories: false,
+        }
+    }
+
+    /// Also notes the categories of a pandas column that has very many, in no order.
+    pub fn with_all_categories(self) -> Self {
+        Self {
+            reads_all_categories: true,
+            ..self
+        }
     }
 
     fn options(&self, times: Option<&TimeColumns>) -> TableParquetOptions {
@@ -124,7 +137,8 @@ impl ParquetReader {
         file: &ObjectMeta,
     ) -> Result<((Footer, Footer), (Dictionaries, TimeColumns))> {
         let (own, corrected) = self.footers(files, file).await?;
-        let dictionaries = categories::read(files.store, file, &corrected).await?;
+        let dictionaries =
+            categories::read(files.store, file, &corrected, self.reads_all_categories).await?;
         let times = TimeColumns::of(files.store, file, &own, &TimeColumns::default()).await?;
         Ok(((own, corrected), (dictionaries, times)))
     }
