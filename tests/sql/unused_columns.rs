@@ -99,7 +99,13 @@ async fn datafusion_takes_over_after_an_emulated_fault() {
             let (calls, mut cpu_rows) = (emulator.calls_of(&session, sql).await, 0);
             // An aggregate's first groups come out early, and a fault after that is an error.
             let latest = calls / if sql == DISTINCT_ON { 8 } else { 3 };
-            for call in [1, 3, latest / 3, latest * 3 / 4, latest] {
+            // A failed allocation is retried, and threads decide which calls those are. So if none of
+            // these has caused a fallback, the others are tried until one does.
+            let chosen = [1, 3, latest / 3, latest * 3 / 4, latest];
+            for (tried, call) in chosen.into_iter().chain(2..latest).enumerate() {
+                if tried >= chosen.len() && cpu_rows > 0 {
+                    break;
+                }
                 let (answer, ended) = emulator.run_failing(&session, sql, call).await;
                 let context = format!("{sql}, {device_memory}, call {call}");
                 ended.expect(&context);
