@@ -1,7 +1,5 @@
 //! `sort_files`.
 
-use datafusion::config::ExtensionOptions;
-use datafusion_gpu_sort::GpuSortOptions;
 use datafusion_gpu_sort::files::{self, FileSort, parse_size};
 use pyo3::prelude::*;
 
@@ -89,9 +87,7 @@ pub fn run(py: Python<'_>, sort: FileSort) -> PyResult<files::SortedFiles> {
 
 impl FilesRequest {
     fn into_sort(self) -> datafusion::error::Result<FileSort> {
-        let mut options = GpuSortOptions::default();
-        options.set("mode", &self.order.mode)?;
-        options.set("device", &self.order.device)?;
+        let options = self.order.options()?;
         let keys = self.order.keys.into_iter().map(|key| files::Key {
             name: key.name,
             descending: key.descending,

@@ -7,6 +7,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::{Schema, UInt64Type};
 use datafusion::config::ExtensionOptions;
 use datafusion::error::Result;
+use datafusion_gpu_sort::GpuSortOptions;
 use datafusion_gpu_sort::engine::SortKey;
 use datafusion_gpu_sort::table::{self, Sorted, TableSort};
 use pyo3::exceptions::PyValueError;
@@ -22,8 +23,8 @@ use crate::table::{Input, Table};
 pub struct Request {
     pub keys: Vec<Key>,
     limit: Option<usize>,
-    pub mode: String,
-    pub device: String,
+    mode: String,
+    device: String,
 }
 
 #[derive(FromPyObject)]
@@ -84,14 +85,18 @@ fn result(sorted: Sorted, input: &table::Table) -> Table {
 }
 
 impl Request {
+    pub fn options(&self) -> Result<GpuSortOptions> {
+        let mut options = GpuSortOptions::default();
+        options.set("mode", &self.mode)?;
+        options.set("device", &self.device)?;
+        Ok(options)
+    }
+
     /// Reads no rows, so that a mistake does not use up a stream.
     fn open(self, data: &Bound<'_, PyAny>) -> PyResult<(TableSort, Input)> {
         let mut sort = TableSort::by(vec![]);
         sort.limit = self.limit;
-        sort.options.set("mode", &self.mode).map_err(exception)?;
-        sort.options
-            .set("device", &self.device)
-            .map_err(exception)?;
+        sort.options = self.options().map_err(exception)?;
         let input = Input::open(data)?;
         let keys = self.keys.iter().map(|key| key.find_in(&input.schema()));
         sort.keys = keys.collect::<PyResult<_>>()?;

@@ -45,7 +45,7 @@ impl Job {
         if is_in_place {
             source = source.without_links(session).await?;
         }
-        target.check_apart_from(&source)?;
+        target.check_apart_from(&source, is_in_place)?;
 
         let mut options = TableParquetOptions::default();
         options.global.skip_metadata = false;

@@ -35,7 +35,7 @@ const MAX_ROW_GROUPS: usize = i16::MAX as usize;
 const BOUND_BYTES: usize = 1024;
 
 pub struct Output {
-    pub format: WriteFormat,
+    format: WriteFormat,
     partitioner: Partitioner,
     config: FileSinkConfig,
 }

@@ -56,18 +56,15 @@ pub fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
 
 /// The places of a column's leaves among those of a file.
 pub fn leaf_range(file: &SchemaDescriptor, column: usize) -> Range<usize> {
-    let column_of = |leaf| file.get_column_root_idx(leaf);
-    let leaves = 0..file.num_columns();
-    let start = leaves
-        .clone()
-        .take_while(|&leaf| column_of(leaf) < column)
-        .count();
-    start
-        ..start
-            + leaves
-                .skip(start)
-                .take_while(|&leaf| column_of(leaf) == column)
-                .count()
+    // A binary search, since the writer asks for every chunk and a table may have thousands of columns.
+    let leaves = file.columns();
+    let first_leaf = |column| {
+        leaves.partition_point(|leaf| {
+            let place = leaves.element_offset(leaf).expect("it is one of them");
+            file.get_column_root_idx(place) < column
+        })
+    };
+    first_leaf(column)..first_leaf(column + 1)
 }
 
 /// `schema`, with no metadata on itself or on its columns. That of nested fields is part of a type.

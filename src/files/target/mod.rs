@@ -54,15 +54,15 @@ impl Target {
         }
         let is_partitioned = sort.partition_by.as_ref().is_some_and(|by| !by.is_empty());
         let is_folder = location.url.is_collection() || is_partitioned;
-        let is_one_file = match local.as_ref().and_then(LocalTarget::is_file) {
+        let is_file = local.as_ref().and_then(LocalTarget::is_file);
+        let is_one_file = match is_file {
             Some(true) if is_folder => {
                 return config_err!("'{name}' is a file, and the target must be a folder");
             }
             Some(is_file) => is_file,
             None => !is_folder && has_parquet_extension(path),
         };
-        let is_there = local.as_ref().and_then(LocalTarget::is_file) == Some(true);
-        if is_there
+        if is_file == Some(true)
             && !has_parquet_extension(path)
             && !location
                 .holds_parquet(&location.store.head(path).await?)
@@ -94,8 +94,9 @@ impl Target {
         source.reaches_into(&self.location.resolved(self.location.url.prefix()))
     }
 
-    /// Refuses a target among the source's files, where each row would then be twice.
-    pub fn check_apart_from(&self, source: &Source) -> Result<()> {
+    /// Refuses a target among the source's files, where each row would then be twice. `holds_source`
+    /// is the answer of [`Self::holds_source`].
+    pub fn check_apart_from(&self, source: &Source, holds_source: bool) -> Result<()> {
         let target = self.location.resolved(self.location.url.prefix());
         for root in &source.roots {
             let folder = root.resolved(root.url.prefix());
@@ -108,14 +109,14 @@ impl Target {
             };
             let is_read = match root.url.get_glob() {
                 // `sort '*.parquet' all.parquet` is harmless the first time.
-                Some(_) if self.is_one_file => self.holds_source(source),
+                Some(_) if self.is_one_file => holds_source,
                 Some(_) => {
                     let file = Path::parse(format!(
                         "{}/{}/0.parquet",
                         root.url.prefix(),
                         below.display()
                     ))?;
-                    self.holds_source(source) || listing::selects(&root.url, &file)
+                    holds_source || listing::selects(&root.url, &file)
                 }
                 None => !below
                     .iter()
